@@ -14,9 +14,10 @@ from gemsedu.runtime.launch import Launch
 @triton.jit
 def assert_vectors(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only):
     WIDTH: tl.constexpr = STYLE.widths[OPERAND]
-    if WIDTH > 1 and tile.in_vectors and not (STYLE.packed and OPERAND == 0):
+    if WIDTH > 1 and tile.in_vectors:
         size: tl.constexpr = ptr.dtype.element_ty.primitive_bitwidth // 8
-        ptrs, mask = tl.broadcast(ptr + tiles.offsets(tile, STYLE, OPERAND), tile.mask & only)
+        mask = tile.source.in_rows if STYLE.staged[OPERAND] else tile.mask
+        ptrs, mask = tl.broadcast(ptr + tiles.offsets(tile, STYLE, OPERAND), mask & only)
         address = tl.where(mask, ptrs.to(tl.int64), -1)
         if STYLE.across[OPERAND]:
             address = tl.trans(address)

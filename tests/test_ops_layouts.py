@@ -25,7 +25,6 @@ def size_class(request, monkeypatch):
     """Gives tensors that a test can afford the tiles of larger ones."""
     if DEVICE == "cpu":
         check_promises(monkeypatch)
-    monkeypatch.setattr(cuts, "SMALL", 2**9)
     if request.param == "large":
         monkeypatch.setattr(cuts, "LARGE", 2**8)
     forget_plans()

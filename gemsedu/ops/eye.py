@@ -17,7 +17,7 @@ from gemsedu.ops.arguments import check_tensors, integer
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import in_parts, word
 from gemsedu.ops.layout import COORDINATE, Operand, dims_of
-from gemsedu.ops.tiling import Tiling
+from gemsedu.ops.tiling import Tiling, for_tile
 
 
 @triton.jit
@@ -27,7 +27,7 @@ def _zeros_tile(tile, STYLE: tl.constexpr, out_ptr):
 
 @triton.jit
 def eye_kernel(out_ptr, walk, step, ones, STYLE: tl.constexpr, ONE: tl.constexpr):
-    tiles.for_tile(_zeros_tile, (out_ptr,), walk, STYLE)
+    for_tile(_zeros_tile, (out_ptr,), walk, STYLE)
     tl.debug_barrier()  # another thread may have stored the 0 that this one is about to replace
     start = tl.program_id(0).to(STYLE.index) * STYLE.columns
     last = tl.minimum((start + STYLE.columns - 1) // step, ones - 1)
@@ -45,7 +45,7 @@ def _eye_tile(tile, STYLE: tl.constexpr, out_ptr, ONE: tl.constexpr):
 
 @triton.jit
 def strided_eye_kernel(out_ptr, walk, STYLE: tl.constexpr, ONE: tl.constexpr):
-    tiles.for_tile(_eye_tile, (out_ptr, ONE), walk, STYLE)
+    for_tile(_eye_tile, (out_ptr, ONE), walk, STYLE)
 
 
 class Eye(Op):

@@ -14,7 +14,7 @@ from gemsedu.ops import tiles
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import TRITON_TYPES, number
 from gemsedu.ops.layout import Operand, dense_strides, dims_of
-from gemsedu.ops.tiling import Tiling
+from gemsedu.ops.tiling import Tiling, for_tile
 
 
 @triton.jit
@@ -24,13 +24,14 @@ def _fmin_tile(tile, STYLE: tl.constexpr, out_ptr, a_ptr, b_ptr, DTYPE: tl.const
         b, a = tiles.load(b_ptr, tile, STYLE, 2), tiles.load(a_ptr, tile, STYLE, 1)
     else:
         a, b = tiles.load(a_ptr, tile, STYLE, 1), tiles.load(b_ptr, tile, STYLE, 2)
+    a, b = tiles.turn(a, tile, STYLE, 1), tiles.turn(b, tile, STYLE, 2)
     # By default tl.minimum ignores a NaN, which is just fmin's rule.
     tiles.store(out_ptr, tile, STYLE, tl.minimum(tiles.cast(a, DTYPE), tiles.cast(b, DTYPE)))
 
 
 @triton.jit
 def fmin_kernel(out_ptr, a_ptr, b_ptr, walk, STYLE: tl.constexpr, DTYPE: tl.constexpr):
-    tiles.for_tile(_fmin_tile, (out_ptr, a_ptr, b_ptr, DTYPE), walk, STYLE)
+    for_tile(_fmin_tile, (out_ptr, a_ptr, b_ptr, DTYPE), walk, STYLE)
 
 
 def _broadcast_shape(a: Tensor, b: Tensor) -> tuple[int, ...]:

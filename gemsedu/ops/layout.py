@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
+import triton.language as tl
+
 VECTOR = 16  # bytes in the widest load or store
 SECTOR = 32  # bytes that memory moves as one
 
@@ -33,8 +35,13 @@ class Axis(NamedTuple):
     """Several dims counted as one, in the form that `tiles.offset` reads."""
 
     length: int
-    divisors: tuple[tuple[int, int, int], ...]  # size, magic and shift, for each dim but the last
-    strides: tuple[tuple[int, ...], ...]  # by operand, then by dim
+    divisors: tuple[tuple[int, int, int], ...]  # minus the size, magic and shift, for each dim but the last
+    strides: tuple[tuple, ...]  # for each operand `MARK`, and then a stride for each dim that it needs
+
+
+# Triton 3.6 tells the versions of a helper apart by their flattened arguments alone. Without a mark between
+# the operands, it would confuse two axes whose strides are only grouped differently.
+MARK = tl.constexpr(True)
 
 
 def dims_of(shape: Sequence[int], *strides: Sequence[int]) -> list[Dim]:
@@ -75,7 +82,7 @@ def divisor(size: int, bits: int) -> tuple[int, int, int]:
     """
     shift = (size - 1).bit_length() - 1
     magic = -(-(1 << bits + shift) // size)
-    return size, magic - (1 << bits), shift
+    return -size, magic - (1 << bits), shift
 
 
 def axis(dims: Sequence[Dim], operands: int, wide: bool, ranks: Sequence[int] = ()) -> Axis:
@@ -84,7 +91,7 @@ def axis(dims: Sequence[Dim], operands: int, wide: bool, ranks: Sequence[int] = 
     divisors = [divisor(dim.size, 64 if wide else 32) for dim in dims[:-1]]
     divisors += [(0, 0, 0)] * (rank - 1 - len(divisors))  # a quotient of 0 leaves nothing for later dims
     strides = [dim.strides for dim in dims] + [(0,) * operands] * (rank - len(dims))
-    return Axis(length(dims), tuple(divisors), tuple(zip(*strides, strict=True)))
+    return Axis(length(dims), tuple(divisors), tuple((MARK, *own) for own in zip(*strides, strict=True)))
 
 
 def dense_strides(shape: Sequence[int], *like: Sequence[int]) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """permute_copy: a fresh contiguous tensor with the input's dims in another order.
 
 Permuting the strides is free, and what is left is a copy between two layouts. Its speed is all in the choice
-of tiles, which must be long in the input's fastest dim and in the output's: see `tiling`.
+of tiles, which must be long in the input's fastest dim and in the output's: see `cuts`.
 """
 
 from collections.abc import Sequence
@@ -10,32 +10,23 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import cuts, tiles
+from gemsedu.ops import tiles
 from gemsedu.ops.arguments import integer, sequence, wrap_dim
 from gemsedu.ops.dispatch import Op, Result, Run
-from gemsedu.ops.dtypes import TRITON_TYPES, WORDS, in_parts, word
-from gemsedu.ops.layout import Dim, Operand, dense_strides, dims_of, simplify, widest_vector
-from gemsedu.ops.tiling import Tiling
+from gemsedu.ops.dtypes import in_parts, word
+from gemsedu.ops.layout import Operand, dense_strides, dims_of
+from gemsedu.ops.tiling import Tiling, for_tile
 
 
 @triton.jit
 def _copy_tile(tile, STYLE: tl.constexpr, out_ptr, x_ptr):
-    tiles.store(out_ptr, tile, STYLE, tiles.load(x_ptr, tile, STYLE, 1))
+    values = tiles.load(x_ptr, tile, STYLE, 1)
+    tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 1))
 
 
 @triton.jit
-def permute_copy_kernel(out_ptr, x_ptr, walk, STYLE: tl.constexpr, WORD: tl.constexpr):
-    words: tl.constexpr = tl.pointer_type(WORD)
-    tiles.for_tile(_copy_tile, (out_ptr.to(words), x_ptr.to(words)), walk, STYLE)
-
-
-def _in_one_word(dims: list[Dim], operands: list[Operand]) -> int:
-    """The size of the fastest dim if all of it can move as one word, like the 4 bytes of a pixel. Else 1."""
-    first, *others = dims
-    aligned = all(
-        widest_vector([first], others, k, operand) % first.size == 0 for k, operand in enumerate(operands)
-    )
-    return first.size if aligned and first.strides == (1, 1) and first.size * operands[0].itemsize <= 8 else 1
+def permute_copy_kernel(out_ptr, x_ptr, walk, STYLE: tl.constexpr):
+    for_tile(_copy_tile, (out_ptr, x_ptr), walk, STYLE)
 
 
 class PermuteCopy(Op):
@@ -62,15 +53,9 @@ class PermuteCopy(Op):
         dtype = word(out.dtype)
         parts = out.element_size() // dtype.itemsize
         permuted = [inputs[0].stride(dim) for dim in dims]
-        layout = simplify(
-            dims_of((*out.shape, parts), in_parts(out.stride(), parts), in_parts(permuted, parts)), 2
-        )
+        layout = dims_of((*out.shape, parts), in_parts(out.stride(), parts), in_parts(permuted, parts))
         operands = [Operand(dtype.itemsize, address), Operand(dtype.itemsize, alignment)]
-        if cuts.is_large(layout, operands) and (count := _in_one_word(layout, operands)) > 1:
-            layout = [Dim(size, (to // count, at // count)) for size, (to, at) in layout[1:]]
-            operands = [operand._replace(itemsize=dtype.itemsize * count) for operand in operands]
-        moved_as = TRITON_TYPES[WORDS[operands[0].itemsize]]
-        return Tiling(layout, operands).launch(permute_copy_kernel, [dtype, dtype], (), (moved_as,))
+        return Tiling(layout, operands).launch(permute_copy_kernel, [dtype, dtype])
 
     def gradients(self, grad: Tensor, saved: tuple, shapes: list, dims: tuple[int, ...]) -> tuple[Tensor]:
         return (grad.movedim(tuple(range(len(dims))), dims),)

@@ -22,8 +22,9 @@ from gemsedu.ops import cuts, tiles
 from gemsedu.ops.arguments import integer, sequence, wrap_dim
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import TRITON_TYPES, in_parts, number, word
+from gemsedu.ops.indexing import offset
 from gemsedu.ops.layout import COORDINATE, Operand, dense_strides, dims_of
-from gemsedu.ops.tiling import Tiling
+from gemsedu.ops.tiling import Tiling, for_tile, tile_id
 from gemsedu.runtime.launch import Launch
 
 TABLE_BATCH = 256  # how many addresses one launch writes to the table
@@ -41,17 +42,21 @@ def _address_of(slot, addresses, count, STYLE: tl.constexpr):
     if not isinstance(addresses, tl.tuple):
         slot = tl.minimum(tl.maximum(slot, 0), count - 1)  # masked-off lanes may have any slot
         address = tl.load(tiles.pointers(addresses, slot, 1, STYLE.across[2]))
-    elif slot.numel > 1 or len(addresses) < 8:
+    else:
         address = tl.full(slot.shape, addresses[0], tl.int64)
         for i in tl.static_range(1, len(addresses)):  # a tuple cannot be indexed at run time
             address = tl.where(slot == i, addresses[i], address)
-    else:  # the whole program has one slot, so it can jump to the right 8
-        only, address = tl.sum(slot), addresses[0]
-        for group in tl.static_range(len(addresses) // 8):
-            if only // 8 == group:
-                for i in tl.static_range(8 * group, 8 * group + 8):
-                    address = tl.where(only == i, addresses[i], address)
-        address = tl.full((1, 1), address, tl.int64)
+    return address
+
+
+@triton.jit
+def _only_address(slot, addresses):
+    """The same for a program that has one slot, and so can jump to the right 8."""
+    address = addresses[0]
+    for group in tl.static_range(len(addresses) // 8):
+        if len(addresses) == 8 or slot // 8 == group:
+            for i in tl.static_range(8 * group, 8 * group + 8):
+                address = tl.where(slot == i, addresses[i], address)
     return address
 
 
@@ -71,14 +76,24 @@ def _stack_tile(
             ptrs = (address - (kind << KIND_SHIFT)).to(tl.pointer_type(DTYPES[kind]))
             loaded = tiles.load(ptrs, tile, STYLE, 2 + kind, mine)
             values = tl.where(mine, tiles.cast(loaded, values.dtype), values)
-    tiles.store(out_ptr, tile, STYLE, values)
+    tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 2))
 
 
 @triton.jit
 def stack_kernel(
-    out_ptr, addresses, walk, first, count, STYLE: tl.constexpr, DTYPES: tl.constexpr, REAL: tl.constexpr
+    out_ptr,
+    addresses,
+    walk,
+    first,
+    count,
+    STYLE: tl.constexpr,
+    DTYPES: tl.constexpr,
+    REAL: tl.constexpr,
+    ONE_SLOT: tl.constexpr,
 ):
-    tiles.for_tile(_stack_tile, (out_ptr + first, addresses, count, DTYPES, REAL), walk, STYLE)
+    if ONE_SLOT:
+        addresses = (_only_address(offset(tile_id(walk, STYLE), walk.grid, 1), addresses),)
+    for_tile(_stack_tile, (out_ptr + first, addresses, count, DTYPES, REAL), walk, STYLE)
 
 
 @triton.jit
@@ -117,7 +132,8 @@ class Piece:
             operands.append(COORDINATE)
         tiling = Tiling(dims_of(shape, *strides), operands, wide=first >= 2**31)
 
-        batch = next((batch for batch in _batches(tiling) if batch >= len(kinds)), TABLE_BATCH)
+        one_slot = len(kinds) > 1 and not any(dim.strides[1] for dim in (*tiling.cut.x, *tiling.cut.y))
+        batch = next((batch for batch in _batches(tiling, one_slot) if batch >= len(kinds)), TABLE_BATCH)
         self.inputs, self.padding = slice(1 + start, 1 + start + len(kinds)), (0,) * (-len(kinds) % batch)
         self.tags = [distinct.index(kind) << KIND_SHIFT.value for kind in kinds] if distinct[1:] else []
         self.fills = {
@@ -126,7 +142,7 @@ class Piece:
             if batch == TABLE_BATCH
         }
         pointers = [out_dtype, torch.int64] if self.fills else [out_dtype]
-        constants = (tuple(TRITON_TYPES[dtype] for dtype in dtypes), real)
+        constants = (tuple(TRITON_TYPES[dtype] for dtype in dtypes), real, one_slot and not self.fills)
         self.launch = tiling.launch(stack_kernel, pointers, (first, len(kinds)), constants)
 
     def __call__(self, tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
@@ -140,22 +156,19 @@ class Piece:
         self.launch((tensors[0], table, *tensors[1:]), (addresses[0], table.data_ptr()))
 
 
-def _batches(tiling: Tiling) -> tuple[int, ...]:
-    """How many addresses the kernel may take as arguments. Picking one takes a step for each of them."""
-    style = tiling.style
-    if not tiling.large:
-        return (4, 16, 64) if tiling.size < cuts.SMALL or style.run > 1 else (4, 16)
-    if style.by_column[1]:  # every element picks
-        return (4,)
-    return (4, 16) if style.by_row[1] and style.rows > 1 else (16, 128)
+def _batches(tiling: Tiling, one_slot: bool) -> tuple[int, ...]:
+    """How many addresses the kernel may take as arguments. A lane takes a step for each to pick its own."""
+    if one_slot:
+        return (8, 128)
+    return (4,) if tiling.size >= cuts.LARGE else (4, 16, 64)
 
 
-def _stretches(kinds: list[Kind]) -> Iterator[slice]:
+def _stretches(kinds: list[Kind], most: int) -> Iterator[slice]:
     """Cut the list of inputs wherever one launch would get too many kinds."""
     start, seen = 0, set()
     for i, kind in enumerate(kinds):
         seen.add(kind)
-        if len(seen) > MAX_KINDS:
+        if len(seen) > most:
             yield slice(start, i)
             start, seen = i, {kind}
     yield slice(start, len(kinds))
@@ -181,9 +194,14 @@ class Stack(Op):
 
     def prepare(self, out: Tensor, inputs: Sequence[Tensor], dim: int, address: int, alignment: int) -> Run:
         kinds = [Kind(tensor.dtype, tensor.stride()) for tensor in inputs]
-        pieces = [
-            Piece(out, dim % out.ndim, s.start, kinds[s], address, alignment) for s in _stretches(kinds)
-        ]
+        # Large inputs with different strides each want their own tiles, which they can have unless they interleave.
+        apart = (
+            len({kind.strides for kind in kinds}) > 1
+            and inputs[0].numel() >= 4 * cuts.LARGE
+            and out.stride(dim) >= 1024
+        )
+        stretches = _stretches(kinds, 1 if apart else MAX_KINDS)
+        pieces = [Piece(out, dim % out.ndim, s.start, kinds[s], address, alignment) for s in stretches]
 
         def run(tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
             for piece in pieces:

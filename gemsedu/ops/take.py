@@ -13,27 +13,28 @@ from torch import Tensor
 from gemsedu.ops import tiles
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import in_parts, word
+from gemsedu.ops.indexing import offset
 from gemsedu.ops.layout import COORDINATE, Operand, axis, dense_strides, dims_of, merge, reach
-from gemsedu.ops.tiling import Tiling
+from gemsedu.ops.tiling import Tiling, for_tile
 from gemsedu.runtime.errors import DeviceAssertion
 
 
 @triton.jit
 def _take_tile(tile, STYLE: tl.constexpr, out_ptr, x_ptr, index_ptr, source):
-    index = tiles.load(index_ptr, tile, STYLE, 1)
+    index = tiles.turn(tiles.load(index_ptr, tile, STYLE, 1), tile, STYLE, 1)
     index = tl.where(tile.mask, index, 0)
     index = tl.where(index < 0, index + source.length, index)
     valid = (index >= 0) & (index < source.length)
     tl.device_assert(valid, "take(): index out of range")
-    offsets = tiles.offset(index.to(STYLE.index), source, 0)
-    if STYLE.operands > 2:
+    offsets = offset(index.to(STYLE.index), source, 0)
+    if len(STYLE.widths) > 2:
         offsets += tiles.offsets(tile, STYLE, 2)  # which half of a complex128
     tiles.store(out_ptr, tile, STYLE, tl.load(tiles.pointers(x_ptr, offsets, 1), tile.mask & valid, other=0))
 
 
 @triton.jit
 def take_kernel(out_ptr, x_ptr, index_ptr, walk, source, STYLE: tl.constexpr):
-    tiles.for_tile(_take_tile, (out_ptr, x_ptr, index_ptr, source), walk, STYLE)
+    for_tile(_take_tile, (out_ptr, x_ptr, index_ptr, source), walk, STYLE)
 
 
 class Take(Op):

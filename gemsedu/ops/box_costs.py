@@ -1,0 +1,77 @@
+"""Guesses how long a box takes, as a multiple of a copy's time. The weights were fitted to timings on an H100."""
+
+from collections import Counter
+
+from gemsedu.ops.box_plans import Box
+from gemsedu.ops.layout import Dim, is_dense, length
+
+BANKS, WARP = 32, 32
+
+
+def cost(box: Box) -> float:
+    """A kernel waits for memory or for its own instructions, whichever is slower, and a little for the other."""
+    lanes = box.programs * box.effort.capacity / box.p.size  # for each element: 1 if none is idle
+    memory = 1 + 0.09 * (lanes - 1) + _short_runs(box)
+    if box.p.has_slots and box.p.varies(1, [*box.x, *box.y]):  # it may need a table of addresses
+        memory += 0.03
+    instructions = (lanes * _work(box) + 2.2 * _singly(box)) / box.p.itemsize
+    return float((memory**4 + instructions**4) ** 0.25)
+
+
+def _short_runs(box: Box) -> float:
+    """Each run that is read costs a little. A row whose ends share sectors costs more, above all if it is cut."""
+    p = box.p
+    runs = [_read_run(box, k) for k in p.streams]
+    ends = (18 if box.counts[0] > 1 else 4) if p.overhang(box.x) else 0
+    return (5 / min(runs, default=p.size) + ends / length(box.x)) / p.itemsize
+
+
+def _read_run(box: Box, k: int) -> int:
+    """How many neighbours of input `k` the box holds."""
+    if box.staged(k):
+        return box.source_size()[0]
+    run = 1
+    for dim in box.p.order(k):
+        held = box.columns // length(box.x[: box.x.index(dim)]) if dim in box.x else 1
+        run *= max(min(held, dim.size), 1)
+        if held < dim.size:
+            break
+    return run
+
+
+def _work(box: Box) -> float:
+    """The instructions for one lane."""
+    p, work = box.p, 0.34
+    for k in p.inputs:
+        along = box.source_x if box.staged(k) else box.x
+        if p.varies(k, along) and not is_dense(along, k):
+            work += 0.37 * len(along) / box.width(k)
+        elif box.overreads(k) and box.width(k) == 1:
+            work += 0.21
+    if not box.source_x:
+        return work + (
+            0.38 / box.width(1) if p.has_slots and p.varies(1, box.x) else 0
+        )  # each element picks its own address
+    x, _ = box.places()
+    work += 0.05 + 0.22 * (len(x) - 1) + 0.2 * (box.rank - 1) + 0.11 * max(_conflicts(box, x) - 2, 0)
+    return work + 2.5 * len(p.inputs) * (p.has_slots and box.effort.unit == 1)
+
+
+def _conflicts(box: Box, x: list[Dim]) -> int:
+    """How many turns a warp takes to gather from shared memory, each of whose banks gives one word a turn."""
+    vector, words = box.effort.vector, set()
+    for index in range(0, min(WARP * vector, box.columns), vector):
+        place = 0
+        for size, (stride,) in x:
+            index, coordinate = divmod(index, size)
+            place += coordinate * stride
+        words.add(place * box.p.itemsize // 4)
+    return max(Counter(word % BANKS for word in words).values())
+
+
+def _singly(box: Box) -> float:
+    """The share of the elements that are left to the ends of their rows."""
+    columns, rows, programs = box.margins()
+    everywhere = 2 * rows >= length(box.y) and 2 * programs >= box.programs
+    left = box.ragged + columns * everywhere
+    return min(2 * left / length(box.x), 1)

@@ -1,0 +1,209 @@
+"""The host's side of a box: from its dims and size to what `boxes` needs to walk it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import gcd, prod
+from typing import NamedTuple
+
+from triton import cdiv, next_power_of_2
+
+from gemsedu.ops.boxes import Numbers, Source, Window
+from gemsedu.ops.layout import Dim, is_dense, length, merge
+from gemsedu.ops.misaligned import WORD
+from gemsedu.ops.problem import Problem
+from gemsedu.ops.tiles import Style, Walk
+
+
+class Effort(NamedTuple):
+    """How much a program does."""
+
+    capacity: int  # the elements in its tile
+    warps: int
+    vector: int  # the elements that a thread writes at once
+    unit: int = 1  # and reads at once into the source tile
+
+
+@dataclass(frozen=True)
+class Box:
+    p: Problem
+    effort: Effort
+    x: Sequence[Dim]  # the output's runs go along these dims
+    y: Sequence[Dim]  # and are counted by these
+    columns: int
+    rows: int
+    source_x: Sequence[Dim] = ()  # the same for the input's runs, if there is a source tile
+    source_y: Sequence[Dim] = ()
+    back: int = 0  # how far a run may slide back, rounded up to what the source tile can hold
+    lead: int = 0  # the input whose misalignment the source tile follows, if any
+
+    @property
+    def warps(self) -> int:
+        return self.effort.warps
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many boxes it takes to cover x, and y."""
+        return cdiv(length(self.x) + self.p.overhang(self.x), self.columns), cdiv(length(self.y), self.rows)
+
+    @property
+    def programs(self) -> int:
+        return prod(self.counts) * length(self.p.others([*self.x, *self.y]))
+
+    @property
+    def ragged(self) -> int:
+        """How many elements whole vectors may leave at either end of a row."""
+        return max(self.effort.vector - gcd(self.p.aligned(0, self.x), length(self.x)), 0)
+
+    @property
+    def rank(self) -> int:
+        """What both y axes are padded to. A spare dim costs a few instructions, and another rank a kernel."""
+        return next_power_of_2(max(len(self.y), len(self.source_y), 1))
+
+    @property
+    def shared(self) -> bool:
+        """Whether both kinds of run end in the same dim."""
+        return self.x[-1] == self.source_x[-1]
+
+    def on_source(self, columns: int, rows: int) -> tuple[int, int]:
+        """A distance along x and y, as one along the source's x and y."""
+        nx, ny, sx, sy = map(length, (self.x, self.y, self.source_x, self.source_y))
+        return (columns * sx // nx, 0) if self.shared else (rows * sx // ny, columns * sy // nx)
+
+    def source_size(self) -> tuple[int, int]:
+        columns, rows = self.on_source(min(self.columns, length(self.x)) + self.back, self.rows)
+        return columns, length(self.source_y) if self.shared else rows
+
+    def pitches(self) -> range:
+        """The distances that the source tile's rows may have. Odd ones spread them over the memory banks."""
+        unit, end = self.effort.unit, 2 * self.effort.capacity
+        if not (self.lead and self.source_y):
+            return range(3, end, 2)
+        phase = self.source_y[0].strides[self.lead] % unit
+        return range(phase + unit, end, unit) if phase else range(unit, end, 2 * unit)
+
+    def pitch(self, columns: int) -> int:
+        """The least of those at which rows of this length never share a unit."""
+        pitches = self.pitches()
+        return pitches[max(cdiv(columns + self.effort.unit - 1 - pitches.start, pitches.step), 0)]
+
+    def staged(self, k: int) -> bool:
+        """Whether an operand is read through the source tile. Inputs with slots are all read in one order."""
+        turned = k in self.p.inputs and self.p.varies(k, self.x) and not is_dense(self.x, k)
+        return bool(k and self.source_x and (turned or self.p.has_slots))
+
+    def width(self, k: int) -> int:
+        """The elements of an operand that move as one aligned vector."""
+        p, vector = self.p, self.effort.vector
+        if self.staged(k):
+            return self.effort.unit if self.lead and k in p.inputs else 1
+        if k not in p.inputs:  # a coordinate has vectors if they stay within the fastest dim
+            return vector if k == 0 or (self.x[0].size % vector == 0 and not self.ragged) else 1
+        if not self.ragged:
+            return vector if p.aligned(k, self.x) >= vector else 1
+        apart = [dim.strides[k] - dim.strides[0] for dim in p.others(self.x)]
+        like_output = (
+            is_dense(self.x, k) and gcd(p.operands[k].start, p.operands[0].start, *apart) % vector == 0
+        )
+        return vector if like_output else 1
+
+    def overreads(self, k: int) -> int:
+        """How far the wide reads of an input may go beyond the elements that are wanted, or 0 if it has none."""
+        size = self.p.operands[k].itemsize
+        if self.staged(k):
+            wide = self.effort.unit * size >= WORD.value > size and is_dense(self.source_x, k)
+            return self.effort.unit + WORD.value // size if wide else 0
+        wide = self.effort.vector * size >= WORD.value and size <= 2 and is_dense(self.x, k)
+        return WORD.value // size if wide and self.width(k) == 1 else 0
+
+    def style(self) -> Style:
+        (capacity, warps, vector, unit), every = self.effort, self.p.every
+        return Style(
+            index=self.p.index,
+            rows=capacity // vector,
+            columns=vector,
+            vector=vector,
+            widths=tuple(map(self.width, every)),
+            across=(False,) * len(every),
+            staged=tuple(map(self.staged, every)),
+            overreads=tuple(self.overreads(k) > 0 for k in every),
+            unit=unit,
+            lead=self.lead,
+            sector=self.p.sector,
+            ends=(128 * warps, 32 * warps) if self.source_x else (32 * warps,),
+        )
+
+    def walk(self) -> Walk:
+        p, (across, down), vector = self.p, self.counts, self.effort.vector
+        tiles = [(across, self.columns, 0), (down, 0, self.rows)]
+        if self.source_x:
+            tiles = [(count, *step, *self.on_source(*step)) for count, *step in tiles]
+            x = p.axis(self.x, (4,), known=[k for k in p.every if not self.staged(k)])
+            y, source = p.axis(self.y, (self.rank,)), self._source()
+        else:
+            x, source = p.axis(self.x, (1, 2, 4), p.every), ()
+            y = p.axis(self.y, (2,))
+        numbers = Numbers(
+            window=_window(
+                self.columns, self.rows, max(cdiv(self.columns, p.sector) * p.sector // vector, 2)
+            ),
+            phase=p.operands[0].start % p.sector,
+            ragged=self.ragged,
+            margins=self.margins(),
+            spans=p.spans,
+            source=source,
+        )
+        return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
+
+    def margins(self) -> tuple[int, int, int]:
+        x, y, rest = map(self._margin, (self.x, self.y, self.p.others([*self.x, *self.y])))
+        return x, y, rest * prod(self.counts)
+
+    def _margin(self, dims: Sequence[Dim]) -> int:
+        """How many elements at either end of an axis hold all that are too near an input's end for a wide read."""
+
+        def furthest(k: int, near: int) -> int:
+            steps = [
+                min(size - 1, (near - 1) // strides[k] if strides[k] else size) for size, strides in dims
+            ]
+            return sum(step * length(dims[:i]) for i, step in enumerate(steps))
+
+        return max((furthest(k, near) + 1 for k in self.p.inputs if (near := self.overreads(k))), default=0)
+
+    def places(self) -> tuple[list[Dim], list[Dim]]:
+        """x and y, with the strides that they have in the source tile."""
+        inside = {}
+        for dims, step in ((self.source_x, 1), (self.source_y, self.pitch(self.source_size()[0]))):
+            for i, dim in enumerate(dims):
+                inside[dim] = Dim(dim.size, (step * length(dims[:i]),))
+        return merge(inside[dim] for dim in self.x), merge(inside[dim] for dim in self.y)
+
+    def _source(self) -> Source:
+        p, (columns, rows), (x, y) = self.p, self.source_size(), self.places()
+        still = [k for k in p.every if not p.operands[k].itemsize and not p.varies(k, self.source_y)]
+        return Source(
+            x=p.axis(self.source_x, (4,), known=p.every[1:]),
+            y=p.axis(self.source_y, (self.rank,), known=still),
+            window=_window(columns, rows, self.pitch(columns)),
+            back=(*self.on_source(self.back, 0), self.back),
+            by_x=_terms(x, 1),
+            by_y=_terms(y, self.rank),
+        )
+
+
+def _inverse(size: int) -> int:
+    """`2**32 / size`, rounded up, as an int32. It divides exactly while both numbers are under `2**16`."""
+    return (cdiv(2**32, size) + 2**31) % 2**32 - 2**31
+
+
+def _window(columns: int, rows: int, pitch: int) -> Window:
+    return Window(columns, rows, -pitch, _inverse(pitch))
+
+
+def _terms(dims: Sequence[Dim], rank: int) -> tuple:
+    """What `boxes._place` needs to find offsets along `dims`, padded to `rank` of them."""
+    strides = [dim.strides[0] for dim in dims] or [0]
+    carries = [
+        (_inverse(length(dims[:i])), strides[i] - dims[i - 1].size * strides[i - 1])
+        for i in range(1, len(dims))
+    ]
+    return strides[0], *carries, *[(0, 0)] * (rank - len(strides))

@@ -1,0 +1,90 @@
+"""The questions that are asked of an op's layout before it is cut into tiles."""
+
+from collections.abc import Sequence
+from math import gcd
+from typing import Any
+
+import triton.language as tl
+
+from gemsedu.ops import layout
+from gemsedu.ops.layout import (
+    MARK,
+    SECTOR,
+    VECTOR,
+    Axis,
+    Dim,
+    Operand,
+    is_dense,
+    length,
+    reach,
+    widest_vector,
+)
+
+INT32_LIMIT = 2**31 - 2**17  # leaves room for the lanes by which the last tile overhangs
+
+
+class Problem:
+    """An op's dims, fastest first, and its operands. Operand 0 is the output."""
+
+    def __init__(self, dims: Sequence[Dim], operands: Sequence[Operand], wide: bool) -> None:
+        self.dims, self.operands = layout.simplify(dims, len(operands)), operands
+        self.size, self.every = length(self.dims), range(len(operands))
+        self.inputs = [k for k in self.every if k and operands[k].itemsize]
+        self.streams = [
+            k for k in self.inputs if all(self.varies(k, [dim]) for dim in self.dims)
+        ]  # not broadcast
+        self.itemsize = max(operand.itemsize for operand in operands)
+        self.has_slots = any(operand.slot for operand in operands)
+        self.vector, self.sector = VECTOR // self.itemsize, SECTOR // operands[0].itemsize  # in elements
+        self.spans = tuple(reach(self.dims, k) + 1 for k in self.every)
+        self.wide = wide or max(self.size, *self.spans) >= INT32_LIMIT  # whether offsets need 64 bits
+        self.index = tl.int64 if self.wide else tl.int32
+
+    def others(self, dims: Sequence[Dim]) -> list[Dim]:
+        return [dim for dim in self.dims if dim not in dims]
+
+    def order(self, k: int) -> list[Dim]:
+        """The dims in which input `k` advances, fastest first."""
+        return sorted((dim for dim in self.dims if dim.strides[k]), key=lambda dim: dim.strides[k])
+
+    def varies(self, k: int, dims: Sequence[Dim]) -> bool:
+        slot = self.operands[k].slot
+        return any(dim.strides[k] or (slot and dim.strides[slot]) for dim in dims)
+
+    def turned(self) -> tuple[int, ...]:
+        """The inputs whose fastest dim is not the output's."""
+        first = self.dims[:1]
+        return tuple(k for k in self.inputs if self.varies(k, first) and self.order(k)[:1] not in ([], first))
+
+    def aligned(self, k: int, along: Sequence[Dim]) -> int:
+        """How many elements of operand `k` can move at once along some dims."""
+        return widest_vector(along, self.others(along), k, self.operands[k])
+
+    def in_vectors(self, k: int, along: Sequence[Dim]) -> bool:
+        """Whether every row of operand `k` is made of whole, aligned vectors."""
+        return self.aligned(k, along) >= self.vector and length(along) % self.vector == 0
+
+    def overhang(self, x: Sequence[Dim]) -> int:
+        """How far the sector in which a row of the output ends may reach beyond it."""
+        return self.sector - gcd(self.aligned(0, x), length(x))
+
+    def axis(self, dims: Sequence[Dim], ranks: Sequence[int], known: Sequence[int] = ()) -> Axis:
+        """`dims` as one axis. If an operand among `known` is dense or still along it, the compiler is told."""
+        axis = layout.axis(dims, len(self.operands), self.wide, ranks)
+
+        def strides(k: int) -> Any:
+            if k in known and not any(dim.strides[k] for dim in dims):
+                return (MARK,)
+            return (MARK, tl.constexpr(1)) if k in known and is_dense(dims, k) else axis.strides[k]
+
+        return axis._replace(strides=tuple(map(strides, self.every)))
+
+    def grid(self, tiles: Sequence[tuple[int, ...]], inside: Sequence[Dim], ranks: Sequence[int]) -> Axis:
+        """The axis that leads from a program id to its offset in each operand, and then to where its tile starts.
+
+        Each of `tiles` is a count and the steps between the starts. Any dim not `inside` them adds programs.
+        """
+        none, still = (0,) * len(self.operands), (0,) * (len(tiles[0]) - 1)
+        dims = [Dim(count, (*none, *steps)) for count, *steps in tiles]
+        dims += [Dim(size, strides + still) for size, strides in self.others(inside)]
+        return layout.axis(layout.merge(dims), len(none + still), self.wide, ranks)
