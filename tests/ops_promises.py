@@ -1,4 +1,4 @@
-"""Makes the simulator check what the ops promise the compiler about alignment.
+"""Makes the simulator check what the ops promise the compiler about alignment and about shared memory.
 
 A GPU faults, or moves the wrong elements, when such a promise is false. The simulator would not notice.
 """
@@ -6,8 +6,9 @@ A GPU faults, or moves the wrong elements, when such a promise is false. The sim
 import triton
 import triton.language as tl
 
-from gemsedu.ops import tiles, tiling
-from gemsedu.ops.tiles import load, store
+from gemsedu.ops import tiling
+from gemsedu.ops.tiling import tiles
+from gemsedu.ops.tiling.tiles import load, store, turn
 from gemsedu.runtime.launch import Launch
 
 
@@ -34,6 +35,13 @@ def checked_load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=Tru
 
 
 @triton.jit
+def checked_turn(values, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
+    if STYLE.staged[OPERAND] and tile.in_vectors:
+        tl.device_assert((tile.places >= 0) & (tile.places < tile.places.numel), "not in the source tile")
+    return turn(values, tile, STYLE, OPERAND)
+
+
+@triton.jit
 def checked_store(ptr, tile, STYLE: tl.constexpr, values):
     assert_vectors(ptr, tile, STYLE, 0, True)
     store(ptr, tile, STYLE, values)
@@ -45,5 +53,6 @@ def check_promises(monkeypatch):
         return Launch(*args, **options | {"debug": True, "sanitize_overflow": False, "num_stages": 1})
 
     monkeypatch.setattr(tiles, "load", checked_load)
+    monkeypatch.setattr(tiles, "turn", checked_turn)
     monkeypatch.setattr(tiles, "store", checked_store)
     monkeypatch.setattr(tiling, "Launch", with_asserts)

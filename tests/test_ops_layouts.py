@@ -11,7 +11,8 @@ from ops_promises import check_promises
 from ops_support import DEVICE, DTYPES, REALS, assert_like_torch, assert_same, forget_plans, values
 
 from gemsedu import ops
-from gemsedu.ops import cuts, layout
+from gemsedu.ops import layout
+from gemsedu.ops.tiling import cuts, problem
 from gemsedu.perf import workloads
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 33, 64, 101, 256, 301, 640, 1025, 2049, 4096]
@@ -20,13 +21,15 @@ ONE_OF_EACH_SIZE = [torch.uint8, torch.float16, torch.float32, torch.int64]
 seeded = settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
 
 
-@pytest.fixture(params=["modest", "large"])
+@pytest.fixture(params=["small", "large", "huge"])
 def size_class(request, monkeypatch):
     """Gives tensors that a test can afford the tiles of larger ones."""
     if DEVICE == "cpu":
         check_promises(monkeypatch)
-    if request.param == "large":
+    if request.param != "small":
         monkeypatch.setattr(cuts, "LARGE", 2**8)
+    if request.param == "huge":
+        monkeypatch.setattr(problem, "INT32_LIMIT", 2**8)
     forget_plans()
     yield
     forget_plans()
@@ -130,6 +133,33 @@ def test_benchmarked_families_match_torch(monkeypatch, op, family):
         args, kwargs = workload.make(DEVICE)
         assert_like_torch(op, *args, **kwargs)
     forget_plans()
+
+
+@pytest.mark.parametrize("size_class", ["large"], indirect=True)
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize(
+    ("shape", "dims"),
+    [
+        ((301, 333), (1, 0)),
+        ((7, 151, 64), (0, 2, 1)),
+        ((3, 20001), (1, 0)),
+        ((20001, 3), (1, 0)),
+        ((61, 43, 19), (1, 0, 2)),
+        ((3, 7, 5, 11, 9, 13), (1, 3, 2, 5, 0, 4)),
+    ],
+)
+def test_boxes_that_were_not_chosen_are_right_too(size_class, monkeypatch, shape, dims, dtype):
+    x, boxes = values(*shape, dtype=dtype), []
+    monkeypatch.setattr(cuts, "choose", lambda p: boxes.extend(cuts.boxes(p)) or boxes[0])
+    ops.permute_copy(x, dims)
+    assert any(box.source_x for box in boxes)
+    for box in boxes[:: len(boxes) // 8 + 1]:
+        monkeypatch.setattr(cuts, "choose", lambda p, box=box: box)
+        forget_plans()
+        assert_same(
+            ops.permute_copy(x, dims, out=torch.full_like(x, 77).view([shape[d] for d in dims])),
+            x.permute(dims),
+        )
 
 
 def test_a_misaligned_narrow_input_says_nothing_good_of_a_wide_one(size_class):

@@ -110,6 +110,30 @@ def test_one_helper_line_serves_operands_of_different_layouts():
     assert [(site.used, site.width) for site in sites(found).values()] == [pytest.approx((1, 16))] * 3
 
 
+def test_loads_in_a_row_share_their_sectors():
+    @triton.jit
+    def grey_kernel(x_ptr, out_ptr, BLOCK: tl.constexpr):
+        pixels = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        red = tl.load(x_ptr + 3 * pixels)
+        green = tl.load(x_ptr + 3 * pixels + 1)
+        blue = tl.load(x_ptr + 3 * pixels + 2)
+        tl.store(out_ptr + pixels, red + green + blue)
+
+    def grey(x):
+        out = x.new_empty(len(x))
+        grey_kernel[(len(x) // 1024,)](x, out, 1024)
+        return out
+
+    x = empty(2**24, 3)
+    loads = [site for site in profile(grey, x).counts.kernels[0].traffic if site.kind == "load"]
+    assert sum(site.program_sectors for site in loads) == pytest.approx(x.nbytes / 32, rel=0.02)
+
+
+@pytest.mark.parametrize("shape", [(1, 8001, 7003), (64, 3, 512 * 512)])
+def test_the_reference_is_estimated_near_a_copy_where_it_goes_through_boxes(shape):
+    assert profile(gemsedu.ops.permute_copy, empty(*shape), (0, 2, 1)).slowdown < 1.25
+
+
 def test_long_loops_and_repeated_launches_are_scaled():
     assert sites(profile(kernels.eye_rows, 4, 2**24))["out_ptr"].useful_bytes == pytest.approx(2**28)
     found = profile(kernels.stack_each, [empty(2**16) for _ in range(100)], 0)

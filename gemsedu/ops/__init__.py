@@ -1,8 +1,7 @@
 """The five reference ops. Each matches torch's op of the same name and does its work in Triton kernels.
 
 An op's file holds its rule, its kernel and its launch. What they share is written once: `layout` merges
-dims, `cuts` chooses the tiles, `tiling` describes them to a kernel, `tiles` walks them there, and `dispatch`
-handles a call.
+dims, `tiling` cuts the work into tiles and walks them, and `dispatch` handles a call.
 """
 
 from gemsedu.ops.eye import eye

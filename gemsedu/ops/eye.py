@@ -12,12 +12,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import tiles
 from gemsedu.ops.arguments import check_tensors, integer
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import in_parts, word
 from gemsedu.ops.layout import COORDINATE, Operand, dims_of
-from gemsedu.ops.tiling import Tiling, for_tile
+from gemsedu.ops.tiling import Tiling, for_tile, tiles
 
 
 @triton.jit

@@ -10,11 +10,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import tiles
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import TRITON_TYPES, number
 from gemsedu.ops.layout import Operand, dense_strides, dims_of
-from gemsedu.ops.tiling import Tiling, for_tile
+from gemsedu.ops.tiling import Tiling, for_tile, tiles
 
 
 @triton.jit

@@ -32,7 +32,7 @@ class Dim(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """Several dims counted as one, in the form that `tiles.offset` reads."""
+    """Several dims counted as one, in the form that `tiling.indexing.offset` reads."""
 
     length: int
     divisors: tuple[tuple[int, int, int], ...]  # minus the size, magic and shift, for each dim but the last
@@ -67,6 +67,11 @@ def simplify(dims: Sequence[Dim], operands: int) -> list[Dim]:
 
 def length(dims: Iterable[Dim]) -> int:
     return prod(dim.size for dim in dims)
+
+
+def cdiv(count: int, step: int) -> int:
+    """`triton.cdiv` without its wrapper, which would take a quarter of the time that planning does."""
+    return -(-count // step)
 
 
 def reach(dims: Iterable[Dim], operand: int) -> int:

@@ -1,7 +1,7 @@
 """permute_copy: a fresh contiguous tensor with the input's dims in another order.
 
 Permuting the strides is free, and what is left is a copy between two layouts. Its speed is all in the choice
-of tiles, which must be long in the input's fastest dim and in the output's: see `cuts`.
+of tiles, which must be long in the input's fastest dim and in the output's: see `tiling`.
 """
 
 from collections.abc import Sequence
@@ -10,12 +10,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import tiles
 from gemsedu.ops.arguments import integer, sequence, wrap_dim
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import in_parts, word
 from gemsedu.ops.layout import Operand, dense_strides, dims_of
-from gemsedu.ops.tiling import Tiling, for_tile
+from gemsedu.ops.tiling import Tiling, for_tile, tiles
 
 
 @triton.jit

@@ -18,13 +18,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import cuts, tiles
 from gemsedu.ops.arguments import integer, sequence, wrap_dim
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import TRITON_TYPES, in_parts, number, word
-from gemsedu.ops.indexing import offset
 from gemsedu.ops.layout import COORDINATE, Operand, dense_strides, dims_of
-from gemsedu.ops.tiling import Tiling, for_tile, tile_id
+from gemsedu.ops.tiling import Tiling, cuts, for_tile, tile_id, tiles
+from gemsedu.ops.tiling.indexing import offset
 from gemsedu.runtime.launch import Launch
 
 TABLE_BATCH = 256  # how many addresses one launch writes to the table
@@ -98,9 +97,8 @@ def stack_kernel(
 
 @triton.jit
 def table_kernel(table_ptr, addresses, first):
-    for group in tl.static_range(
-        len(addresses) // 16
-    ):  # a program for each 16, since arguments arrive slowly
+    # A program for each 16, since arguments arrive slowly.
+    for group in tl.static_range(len(addresses) // 16):
         if tl.program_id(0) == group:
             for i in tl.static_range(16 * group, 16 * group + 16):
                 tl.store(table_ptr + first + i, addresses[i])
@@ -194,7 +192,7 @@ class Stack(Op):
 
     def prepare(self, out: Tensor, inputs: Sequence[Tensor], dim: int, address: int, alignment: int) -> Run:
         kinds = [Kind(tensor.dtype, tensor.stride()) for tensor in inputs]
-        # Large inputs with different strides each want their own tiles, which they can have unless they interleave.
+        # Large inputs with different strides get tiles and launches of their own, unless they interleave.
         apart = (
             len({kind.strides for kind in kinds}) > 1
             and inputs[0].numel() >= 4 * cuts.LARGE

@@ -10,12 +10,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gemsedu.ops import tiles
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import in_parts, word
-from gemsedu.ops.indexing import offset
 from gemsedu.ops.layout import COORDINATE, Operand, axis, dense_strides, dims_of, merge, reach
-from gemsedu.ops.tiling import Tiling, for_tile
+from gemsedu.ops.tiling import Tiling, for_tile, tiles
+from gemsedu.ops.tiling.indexing import offset
 from gemsedu.runtime.errors import DeviceAssertion
 
 

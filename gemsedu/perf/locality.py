@@ -43,6 +43,8 @@ def programs_apart(launch: Launch, accesses: list[Access]) -> float:
     table = np.stack([program, *coordinates], axis=1)
     # In a grid-stride loop the pattern holds only within a round.
     rounds = np.split(table, np.cumsum([len(access.lane[::step]) for access in accesses])[:-1])
+    if launch.sampled and program.any():  # the first program is always sampled, and may have a job of its own
+        table, rounds = table[program > 0], [part[part[:, 0] > 0] for part in rounds]
     within_rounds = np.concatenate([part - part.mean(axis=0) for part in rounds if len(part)])
     return min(_last_slope(table - table.mean(axis=0)), _last_slope(within_rounds))
 

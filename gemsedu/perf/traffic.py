@@ -8,6 +8,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,8 @@ def count_traffic(launch: Launch, code: MachineCode, unnamed_bytes: float) -> li
     # A GPU's allocations start on a cache line. The CPU's, which stand in for them, need not.
     skews = np.array([buffer.view.storage.data_ptr() % CACHE_LINE for buffer in launch.buffers])
     counts = [_count_site(Traffic(*site), accesses, code, shares, skews) for site, accesses in sites.items()]
+    shared = _shared_loads(launch)
+    counts = [_discounted(site, shared.get((site.kind, site.line, site.tensor))) for site in counts]
     program_bytes = sum(site.program_bursts for site in counts) * BURST / launch.programs
     for i, (site, accesses) in enumerate(zip(counts, sites.values(), strict=True)):
         if not site.program_bursts:
@@ -95,6 +98,43 @@ def count_traffic(launch: Launch, code: MachineCode, unnamed_bytes: float) -> li
             reuse_bytes=programs_apart(launch, accesses) * program_bytes / max(rounds, 1),
         )
     return counts
+
+
+def _shared_loads(launch: Launch) -> dict[tuple[str, Line | None, str], np.ndarray]:
+    """For loads in a row from one tensor: the shares of their sectors, bursts and lines that are distinct.
+
+    A program that reads `x[3 * i]`, then `x[3 * i + 1]` and so on fetches each sector only once.
+    """
+    shares: dict[tuple[str, Line | None, str], np.ndarray] = {}
+    for is_load, row in groupby(launch.accesses, key=lambda access: access.kind == "load"):
+        by_tensor: dict[tuple[str, bytes], dict[int, Access]] = defaultdict(dict)
+        for access in row if is_load else ():
+            if len(access.lane):
+                by_tensor[_tensor_name(launch, access), access.programs.tobytes()].setdefault(
+                    id(access.op), access
+                )
+        for (name, _), loads in by_tensor.items():
+            sites = [("load", access.line, name) for access in loads.values()]
+            if len(loads) > 1 and sites[0] not in shares:
+                apart = sum(_in_programs([access]) for access in loads.values())
+                shares |= dict.fromkeys(sites, _in_programs(list(loads.values())) / apart)
+    return shares
+
+
+def _in_programs(accesses: list[Access]) -> np.ndarray:
+    """The sectors, bursts and cache lines that each program touches in all of `accesses`, summed."""
+    programs = accesses[0].programs
+    row = np.searchsorted(programs, np.concatenate([access.program for access in accesses]))
+    address = np.concatenate([access.address for access in accesses])
+    touched = _distinct(row, address - address.min() // CACHE_LINE * CACHE_LINE, 1, np.ones(len(programs)))
+    return np.array([touched.sectors, touched.bursts, touched.cache_lines])
+
+
+def _discounted(site: Traffic, shares: np.ndarray | None) -> Traffic:
+    if shares is None:
+        return site
+    sectors, bursts, lines = shares * (site.program_sectors, site.program_bursts, site.program_lines)
+    return replace(site, program_sectors=sectors, program_bursts=bursts, program_lines=lines)
 
 
 def _tensor_name(launch: Launch, access: Access) -> str:

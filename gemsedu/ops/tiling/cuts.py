@@ -1,25 +1,24 @@
 """Chooses how to cut an op's work into tiles. This is where the speed comes from.
 
-Memory is fastest when each program reads and writes long, aligned runs. Where the layout has those, a rectangle
-will do. Otherwise a box makes them. The sizes were tuned on an H100, and any cut gives the same result.
+Memory is fastest when each program reads and writes long, aligned runs. Where the layout has those, a
+rectangle will do. Otherwise a box makes them. The sizes were tuned on an H100. Any cut gives the same result.
 """
 
 from collections.abc import Iterator
-from math import gcd
 
 from triton import next_power_of_2
 
-from gemsedu.ops import box_costs, box_sizes
-from gemsedu.ops.box_plans import Box, Effort
-from gemsedu.ops.layout import Dim, is_dense, length
-from gemsedu.ops.problem import Problem
-from gemsedu.ops.rectangles import Rectangle
+from gemsedu.ops.layout import SECTOR, Dim, is_dense, length
+from gemsedu.ops.tiling import box_costs, box_sizes
+from gemsedu.ops.tiling.box_plans import Box, Effort
+from gemsedu.ops.tiling.problem import Problem
+from gemsedu.ops.tiling.rectangles import Rectangle
 
 LARGE = 2**20  # below this many elements, the launch takes longer than the plainest kernel
 FEW_RUNS = 8  # a thread can read from this many places in turn, and the cache keeps them all
 
 # A transpose's rows, columns and warps, by bytes per element.
-SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (32, 32, 8)}
+SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (64, 64, 16)}
 
 
 def choose(p: Problem) -> Rectangle | Box:
@@ -52,7 +51,7 @@ def _flat(p: Problem) -> Rectangle | None:
 def _outer(p: Problem) -> Rectangle | None:
     """Parts of a few rows, if every input is broadcast. A thread then uses what it has read several times."""
     x, columns = p.dims[:1], 32 * p.vector
-    aligned = all(p.in_vectors(k, x) for k in (0, *p.inputs) if p.varies(k, x))
+    aligned = p.whole([0, *p.inputs], x) == p.vector
     if p.streams or not p.inputs or not p.dims[1:] or not aligned or length(x) < 4 * columns:
         return None
     return Rectangle(p, x, p.dims[1:], 16, columns, 4, p.vector, ranks=(1, 6))
@@ -63,26 +62,20 @@ def _transpose(p: Problem) -> Rectangle | None:
     if not (turned := p.turned()):
         return None
     x, y = _axes(p, turned[0])
-    axes = {k: y if k in turned else x for k in (0, *p.inputs)}
-    vector = gcd(
-        p.vector,
-        *(p.aligned(k, along) for k, along in axes.items() if p.varies(k, along)),
-        length(x),
-        length(y),
-    )
-    if vector < (p.vector // 2 if p.itemsize == 1 or p.inputs[1:] else p.vector) or vector == 1:
+    vector = min(p.whole([k for k in (0, *p.inputs) if k not in turned], x), p.whole(turned, y))
+    several = len(p.inputs) > 1
+    # Half a vector is worth more kernels only where a box is slow: with bytes, or with several inputs.
+    if vector < max(p.vector // 2 if p.itemsize == 1 or several else p.vector, 2):
         return None
-    # Two tiles of bytes would need too many registers.
-    rows, columns, warps = SQUARE[max(p.itemsize, 2) if p.inputs[1:] else p.itemsize]
+    rows, columns, warps = SQUARE[max(p.itemsize, 2) if several else p.itemsize]  # bytes take more registers
     # A side that is too short for the square gives its share to the other.
     fitted = min(next_power_of_2(length(x)), max(columns, rows * columns // next_power_of_2(length(y))))
     for wide in (fitted, 2 * columns, columns // 2):
         tile = Rectangle(p, x, y, rows * columns // wide, wide, warps, vector, turned, ranks=(3,))
+        filled = tile.programs * rows * columns <= 1.4 * p.size
         shares_sectors = p.overhang(x) and wide < length(x)
-        thin = (
-            min(wide, tile.rows) * p.itemsize < 32 and not p.inputs[1:]
-        )  # a box does as well, with one kernel
-        if tile.programs * rows * columns <= 1.4 * p.size and not shares_sectors and not thin:
+        thin = min(wide, tile.rows) * p.itemsize < SECTOR
+        if filled and not shares_sectors and (several or not thin):
             return tile
     return None
 
@@ -109,6 +102,6 @@ def boxes(p: Problem) -> Iterator[Box]:
     # Threads that write half a vector each meet less often in a bank of shared memory.
     staged = Effort(1024 * p.vector, 8, p.vector // 2, unit=p.vector if p.itemsize < 8 else 1)
     yield from box_sizes.staged(p, staged)
-    if p.itemsize == 1:  # a sector's slide wastes less of a larger tile, but only the simplest kernel gains
+    if p.itemsize == 1:  # a larger tile wastes less, which is worth a few more kernels
         larger = box_sizes.staged(p, staged._replace(capacity=2 * staged.capacity))
-        yield from (box for box in larger if box.lead and len(box.x) == 1 and box.rank == 1)
+        yield from (box for box in larger if box.lead and box.rank == 1 and not (p.has_slots and box.x[1:]))

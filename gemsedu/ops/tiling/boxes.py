@@ -11,9 +11,9 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from gemsedu.ops.indexing import offset, within
 from gemsedu.ops.layout import Axis
-from gemsedu.ops.tiles import Tile, Walk
+from gemsedu.ops.tiling.indexing import offset, within
+from gemsedu.ops.tiling.tiles import Frame, Tile
 
 
 class Window(NamedTuple):
@@ -58,41 +58,38 @@ def _place(small, terms):
 
 
 @triton.jit
-def _source(pid, walk, STYLE: tl.constexpr):
-    """The source tile, each of whose rows is a few neighbours in a run, and where in it the first run starts."""
+def _source(source, first_x, first_y, starts, STYLE: tl.constexpr):
+    """The source tile, whose rows are a few neighbours each, and where in it the first run starts."""
     U: tl.constexpr = STYLE.unit
-    source, window = walk.box.source, walk.box.source.window
-    first_x = offset(pid, walk.grid, len(STYLE.widths) + 2) - source.back[0]
-    first_y = offset(pid, walk.grid, len(STYLE.widths) + 3) - source.back[1]
+    window, first_x, first_y = source.window, first_x - source.back[0], first_y - source.back[1]
     end_x = tl.minimum(first_x + window.columns, source.x.length)
     end_y = tl.minimum(first_y + window.rows, source.y.length)
 
-    # If the pitch is misaligned just as the input's rows are, all can be read in aligned vectors.
-    lead = 0
+    # If the pitch is misaligned just as the input's rows are, all of them can be read in aligned vectors.
+    shift = 0
     if STYLE.lead > 0:
-        start = offset(pid, walk.grid, STYLE.lead) + offset(first_y, source.y, STYLE.lead) + first_x
-        lead = start.to(tl.int32) & (U - 1)
-    lane, column = U * tl.arange(0, STYLE.rows * STYLE.columns // U)[:, None] - lead, tl.arange(0, U)[None, :]
-    row = _divide(lane + (U - 1), window.inverse)
+        shift = (starts[STYLE.lead] + offset(first_y, source.y, STYLE.lead) + first_x).to(tl.int32) & (U - 1)
+    lane = U * tl.arange(0, STYLE.rows * STYLE.columns // U)[:, None] - shift
+    row, column = _divide(lane + (U - 1), window.inverse), tl.arange(0, U)[None, :]
     x, y = first_x + lane + row * window.minus_pitch, first_y + row
     in_rows = within(x + (U - 1), end_x + (U - 1)) & within(y, end_y)
-    return (x, y, column, in_rows, in_rows & within(x + column, end_x)), lead
+    return (x, y, column, in_rows, in_rows & within(x + column, end_x)), shift
 
 
 @triton.jit
-def _is_whole(x, margin, walk, STYLE: tl.constexpr):
+def _is_whole(x, length, margin, VECTOR: tl.constexpr):
     """Whether a vector that starts at `x` lies within its row, with the margin to spare."""
-    return within(x - margin, tl.maximum(walk.x.length - 2 * margin - (STYLE.vector - 1), 0))
+    return within(x - margin, tl.maximum(length - 2 * margin - (VECTOR - 1), 0))
 
 
 @triton.jit
-def for_box(body: tl.constexpr, args, pid, walk, STYLE: tl.constexpr):
-    box, window = walk.box, walk.box.window
-    first_x = offset(pid, walk.grid, len(STYLE.widths))
-    first_y = offset(pid, walk.grid, len(STYLE.widths) + 1)
-    rows, phase = tl.minimum(window.rows, walk.y.length - first_y), box.phase + offset(pid, walk.grid, 0)
+def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
+    N: tl.constexpr = len(starts)
+    box, window, frame = walk.box, walk.box.window, Frame(walk.x, walk.y, starts, walk.box.spans)
+    first_x, first_y = offset(pid, walk.grid, N), offset(pid, walk.grid, N + 1)
+    rows, phase = tl.minimum(window.rows, walk.y.length - first_y), box.phase + starts[0]
 
-    # A wide read would stick out of an input's very end, so a box that reaches one leaves a margin in its rows.
+    # A wide read would stick out of an input's very end, so a box that reaches one leaves a margin.
     some_columns, some_rows, some_programs = box.margins
     at_start = (first_y < some_rows) & (pid < some_programs)
     at_end = (first_y + rows > walk.y.length - some_rows) & (pid >= walk.grid.length - some_programs)
@@ -105,30 +102,33 @@ def for_box(body: tl.constexpr, args, pid, walk, STYLE: tl.constexpr):
     skew = (phase + first_x + offset(first_y + row, walk.y, 0)) & (STYLE.sector - 1)
     step = (lane + row * window.minus_pitch) * STYLE.vector
     x, mine = first_x + step - skew, (step | (STYLE.sector - 1)) < window.columns + skew
-    mask = (row < rows) & mine & _is_whole(x, margin, walk, STYLE)
+    mask = (row < rows) & mine & _is_whole(x, walk.x.length, margin, STYLE.vector)
 
     source, places = None, None
     if len(box.source) > 0:
-        lanes, lead = _source(pid, walk, STYLE)
-        source = Tile(Walk(box.source.x, box.source.y, walk.grid, box), pid, *lanes, True, None, None)
+        lanes, shift = _source(
+            box.source, offset(pid, walk.grid, N + 2), offset(pid, walk.grid, N + 3), starts, STYLE
+        )
+        own = Frame(box.source.x, box.source.y, starts, box.spans)
+        source = Tile(own, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], True, None, None)
         along = tl.where(mask, step - skew + box.source.back[2], 0).to(tl.int32) + column
-        places = lead + _place(tl.where(mask, row, 0), box.source.by_y) + _place(along, box.source.by_x)
-    body(Tile(walk, pid, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
+        places = shift + _place(tl.where(mask, row, 0), box.source.by_y) + _place(along, box.source.by_x)
+    body(Tile(frame, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
 
     if STYLE.vector > 1:
         left = tl.where(margin > 0, margin + (STYLE.vector - 1), box.ragged)
         if (first_x < left) | (first_x + window.columns > walk.x.length - left):
-            _for_ends(body, args, walk, STYLE, pid, first_x, first_y, rows, phase, margin, left)
+            _for_ends(body, args, frame, (first_x, first_y, window.columns, rows), phase, margin, left, STYLE)
 
 
 @triton.jit
-def _for_ends(
-    body: tl.constexpr, args, walk, STYLE: tl.constexpr, pid, first_x, first_y, rows, phase, margin, left
-):
+def _for_ends(body: tl.constexpr, args, frame, window, phase, margin, left, STYLE: tl.constexpr):
     """Move singly what the vectors have left, which lies within `left` elements of either end of a row."""
-    width = tl.maximum(tl.minimum(walk.box.window.columns, walk.x.length - first_x), 0)
+    first_x, first_y, columns, rows = window
+    length = frame.x.length
+    width = tl.maximum(tl.minimum(columns, length - first_x), 0)
     head = tl.minimum(tl.maximum(left - first_x, 0), width)
-    count = tl.minimum(head + tl.maximum(first_x + width + left - walk.x.length, 0), width).to(tl.int32)
+    count = tl.minimum(head + tl.maximum(first_x + width + left - length, 0), width).to(tl.int32)  # in a row
     done, todo = 0, rows.to(tl.int32) * count
     for step in tl.static_range(len(STYLE.ends)):  # a margin can hold many, so wide steps come first
         while done + (0 if step == len(STYLE.ends) - 1 else STYLE.ends[step]) < todo:
@@ -136,9 +136,7 @@ def _for_ends(
             row = (i.to(tl.uint32) // count.to(tl.uint32)).to(tl.int32)
             x, y = first_x + (i - row * count), first_y + row
             x += tl.where(x < first_x + head, 0, width - count)
-            start = x - ((phase + offset(y, walk.y, 0) + x) & (STYLE.vector - 1))
-            mask = (i < todo) & ~_is_whole(start, margin, walk, STYLE)
-            body(
-                Tile(walk, pid, x, y, tl.zeros((1, 1), tl.int32), mask, mask, False, None, None), STYLE, *args
-            )
+            start = x - ((phase + offset(y, frame.y, 0) + x) & (STYLE.vector - 1))
+            mask = (i < todo) & ~_is_whole(start, length, margin, STYLE.vector)
+            body(Tile(frame, x, y, tl.zeros((1, 1), tl.int32), mask, mask, False, None, None), STYLE, *args)
             done += STYLE.ends[step]

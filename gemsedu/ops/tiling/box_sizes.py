@@ -2,31 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise, product, takewhile
 from math import gcd
 
-from triton import cdiv
-
-from gemsedu.ops.box_plans import Box, Effort
-from gemsedu.ops.layout import Dim, is_dense, length
-from gemsedu.ops.problem import Problem
+from gemsedu.ops.layout import Dim, cdiv, is_dense, length
+from gemsedu.ops.tiling.box_plans import Box, Effort
+from gemsedu.ops.tiling.problem import Problem
 
 MOST_DIMS = 4  # in a run
 RUN_BYTES = (64, 128, 256, 512, 1024, 4096)  # the lengths that are tried for the output's runs
-
-
-def _runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
-    """The first one, two or more of `dims`, as far as operand `k` goes on evenly from each into the next."""
-    even = takewhile(lambda pair: pair[0].size * pair[0].strides[k] == pair[1].strides[k], pairwise(dims))
-    return [dims[: count + 1] for count in range(min(len(list(even)) + 1, MOST_DIMS))]
-
-
-def _output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
-    return [x for x in _runs(p.dims, 0) if is_dense(x, 0) and length(x) >= 2 * effort.vector]
-
-
-def _round_up(count: int, step: int) -> int:
-    return cdiv(count, step) * step
 
 
 def direct(p: Problem, effort: Effort) -> Iterator[Box]:
@@ -34,8 +18,8 @@ def direct(p: Problem, effort: Effort) -> Iterator[Box]:
     for x in _output_runs(p, effort):
         whole = length(x) + p.overhang(x)
         # Where rows are long, a program keeps to one slot, and so has only one address to find.
-        long = p.has_slots and length(x) * p.itemsize >= 512
-        y = [dim for dim in p.others(x) if not (long and dim.strides[1])][:2]
+        one_slot = p.has_slots and length(x) * p.itemsize >= 512
+        y = [dim for dim in p.others(x) if not (one_slot and dim.strides[1])][:2]
         for most in (effort.capacity, effort.capacity // 4):
             columns = _round_up(cdiv(whole, cdiv(whole, most)), p.sector)
             rows = effort.capacity // max(columns, 2 * effort.vector)
@@ -48,14 +32,23 @@ def staged(p: Problem, effort: Effort) -> Iterator[Box]:
     if not moving or (p.has_slots and p.turned() not in ((), tuple(p.inputs))):  # slots share one source tile
         return
     k = min(moving, key=lambda k: sum(is_dense(x, k) for x in _runs(p.dims, k)))
-    for x in _output_runs(p, effort):
-        for source_x in _runs(p.order(k), k):
+    for x, source_x in product(_output_runs(p, effort), _runs(p.order(k), k)):
+        if not is_dense(x, k):
             y, source_y = [dim for dim in source_x if dim not in x], [dim for dim in x if dim not in source_x]
-            if not is_dense(x, k):
-                box = Box(p, effort, x, y, 0, 0, source_x, source_y)
-                yield from _sized(box)
-                if _can_follow(box, k):
-                    yield from _sized(replace(box, lead=k))
+            box = Box(p, effort, x, y, 0, 0, source_x, source_y)
+            yield from _sized(box)
+            if _can_follow(box, k):
+                yield from _sized(replace(box, lead=k))
+
+
+def _runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
+    """The first one, two or more of `dims`, as far as operand `k` goes on evenly from each into the next."""
+    even = takewhile(lambda pair: pair[0].size * pair[0].strides[k] == pair[1].strides[k], pairwise(dims))
+    return [dims[: count + 1] for count in range(min(len(list(even)) + 1, MOST_DIMS))]
+
+
+def _output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
+    return [x for x in _runs(p.dims, 0) if is_dense(x, 0) and length(x) >= 2 * effort.vector]
 
 
 def _can_follow(box: Box, lead: int) -> bool:
@@ -66,29 +59,27 @@ def _can_follow(box: Box, lead: int) -> bool:
         apart = [dim.strides[k] - dim.strides[lead] for dim in p.dims]
         return box.overreads(k) > 0 and gcd(p.operands[k].start, *apart) % box.effort.unit == 0
 
-    return (
-        p.itemsize <= (4 if p.has_slots else 2)
-        and len(box.source_y) <= 1
-        and all(map(follows, filter(box.staged, p.inputs)))
-    )
+    narrow = p.itemsize <= (4 if p.has_slots else 2)
+    return narrow and len(box.source_y) <= 1 and all(map(follows, filter(box.staged, p.inputs)))
 
 
-def _up_to_last(dims: Sequence[Dim], others: Sequence[Dim]) -> Sequence[Dim]:
-    return dims[: max((i + 1 for i, dim in enumerate(dims) if dim in others), default=0)]
+def _grain(box: Box) -> tuple[int, int]:
+    """What columns and rows must be multiples of. A dim in both runs stays whole, unless it ends both."""
+    if box.shared:
+        return length(box.x[:-1]), length(box.y)
+
+    def up_to_last(dims: Sequence[Dim], others: Sequence[Dim]) -> Sequence[Dim]:
+        return dims[: max((i + 1 for i, dim in enumerate(dims) if dim in others), default=0)]
+
+    rows = length(dim for dim in up_to_last(box.source_x, box.x) if dim in box.y)
+    return length(up_to_last(box.x, box.source_x)), rows
 
 
-def _sized(box: Box) -> list[Box]:
-    """`box` in a few sizes that fill a tile. Its window cuts no dim but the last that both kinds of run share."""
+def _sized(box: Box) -> Iterator[Box]:
+    """`box` in a few sizes that fill a tile, both as the input is read and as the output is written."""
     p, (capacity, _, vector, unit), pitches = box.p, box.effort, box.pitches()
     nx, ny, sx, sy = map(length, (box.x, box.y, box.source_x, box.source_y))
-    if box.shared:
-        step_x, step_y = length(box.x[:-1]), ny
-    else:
-        step_x, step_y = (
-            length(_up_to_last(box.x, box.source_x)),
-            length(_up_to_last(box.source_x, box.x)) * ny // sx,
-        )
-    whole = nx + p.overhang(box.x)
+    (step_x, step_y), whole = _grain(box), nx + p.overhang(box.x)
     back = _round_up(p.sector - 1, step_x) if step_x > 1 else p.sector - p.aligned(0, box.x)
 
     def longest(rows: int) -> int:
@@ -97,9 +88,8 @@ def _sized(box: Box) -> list[Box]:
         return max(pitches[count] - (unit - 1), 0) if count >= 0 else 0
 
     def most_rows(columns: int) -> int:
-        fit = (
-            ny if box.shared else longest((nx if columns == whole else columns + back) * sy // nx) * ny // sx
-        )
+        read = nx if columns == whole else columns + back
+        fit = ny if box.shared else longest(read * sy // nx) * ny // sx
         steps = min(fit, capacity // _round_up(columns, p.sector), ny) // step_y
         return cdiv(ny // step_y, cdiv(ny // step_y, steps)) * step_y if steps else 0  # all boxes alike
 
@@ -108,11 +98,10 @@ def _sized(box: Box) -> list[Box]:
         lanes, step = capacity // rows // p.sector * p.sector, step_x if step_x > 1 else p.sector
         return whole if fit >= nx and lanes >= whole else min(fit - back, lanes, whole - 1) // step * step
 
-    tried = {min(_round_up(size // p.itemsize, step_x), whole) for size in RUN_BYTES}
-    return [
-        replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
-        for columns, rows in sorted(
-            {(most_columns(rows), rows) for rows in set(map(most_rows, tried)) if rows}
-        )
-        if columns >= max(p.sector, 2 * vector)
-    ]
+    for rows in sorted({most_rows(min(_round_up(size // p.itemsize, step_x), whole)) for size in RUN_BYTES}):
+        if rows and (columns := most_columns(rows)) >= max(p.sector, 2 * vector):
+            yield replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
+
+
+def _round_up(count: int, step: int) -> int:
+    return cdiv(count, step) * step

@@ -6,35 +6,33 @@ from math import prod
 
 import triton
 import triton.language as tl
-from triton import cdiv
 
-from gemsedu.ops.indexing import offset
-from gemsedu.ops.layout import Dim, length
-from gemsedu.ops.problem import Problem
-from gemsedu.ops.tiles import Style, Tile, Walk
+from gemsedu.ops.layout import Dim, cdiv, length
+from gemsedu.ops.tiling.indexing import offset
+from gemsedu.ops.tiling.problem import Problem
+from gemsedu.ops.tiling.tiles import Frame, Style, Tile, Walk
 
 
 @triton.jit
-def for_rectangle(body: tl.constexpr, args, pid, walk, STYLE: tl.constexpr):
+def for_rectangle(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     V: tl.constexpr = STYLE.vector
     x = (pid if walk.grid is None else offset(pid, walk.grid, len(STYLE.widths))) * STYLE.columns
     y = offset(pid, walk.grid, len(STYLE.widths) + 1) * STYLE.rows
     row, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.columns)[None, :]
+    frame = Frame(walk.x, walk.y, starts, ())
     nx, ny = walk.x.length, 1 if walk.y is None else walk.y.length
 
     # A mask that ends inside a vector would forbid wide accesses, so the tile takes whole vectors only.
     VY: tl.constexpr = STYLE.vector_y
     in_rows = row // VY * VY < ny - y
     mask = in_rows & (column // V * V <= nx - V - x)
-    body(Tile(walk, pid, x, y + row, column, in_rows, mask, True, None, None), STYLE, *args)
+    body(Tile(frame, x, y + row, column, in_rows, mask, True, None, None), STYLE, *args)
 
     # Only a flat walk can have elements left over. Its last program takes them one at a time.
     if walk.y is None and V > 1:
         rest, lane = nx - nx % V, tl.arange(0, V)[None, :]
         if (rest < nx) & (x + STYLE.columns >= nx):
-            body(
-                Tile(walk, pid, rest, row, lane, row == 0, rest + lane < nx, False, None, None), STYLE, *args
-            )
+            body(Tile(frame, rest, row, lane, row == 0, rest + lane < nx, False, None, None), STYLE, *args)
 
 
 @dataclass(frozen=True)

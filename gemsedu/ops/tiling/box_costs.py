@@ -1,25 +1,27 @@
-"""Guesses how long a box takes, as a multiple of a copy's time. The weights were fitted to timings on an H100."""
+"""Guesses how long a box takes, as a multiple of a copy's time. The weights come from timings on an H100."""
 
 from collections import Counter
 
-from gemsedu.ops.box_plans import Box
 from gemsedu.ops.layout import Dim, is_dense, length
+from gemsedu.ops.tiling.box_plans import Box
 
 BANKS, WARP = 32, 32
 
 
 def cost(box: Box) -> float:
-    """A kernel waits for memory or for its own instructions, whichever is slower, and a little for the other."""
+    """A kernel waits for the slower of memory and its own instructions, and a little for the other."""
     lanes = box.programs * box.effort.capacity / box.p.size  # for each element: 1 if none is idle
     memory = 1 + 0.09 * (lanes - 1) + _short_runs(box)
     if box.p.has_slots and box.p.varies(1, [*box.x, *box.y]):  # it may need a table of addresses
         memory += 0.03
     instructions = (lanes * _work(box) + 2.2 * _singly(box)) / box.p.itemsize
+    if box.effort.capacity * box.p.itemsize > 2**14:  # fewer programs fit at once
+        memory += 0.01
     return float((memory**4 + instructions**4) ** 0.25)
 
 
 def _short_runs(box: Box) -> float:
-    """Each run that is read costs a little. A row whose ends share sectors costs more, above all if it is cut."""
+    """Each run that is read costs a little. A row whose ends share sectors costs more, above all if cut."""
     p = box.p
     runs = [_read_run(box, k) for k in p.streams]
     ends = (18 if box.counts[0] > 1 else 4) if p.overhang(box.x) else 0

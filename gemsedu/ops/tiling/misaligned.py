@@ -1,4 +1,4 @@
-"""Reads 1- and 2-byte elements from any address, a word at a time.
+"""Reads narrow elements from any address, a word at a time.
 
 A GPU cannot issue narrow loads as fast as its memory delivers them, and a wide load must be aligned. So the
 elements are cut out of the aligned words that hold them.
@@ -7,7 +7,7 @@ elements are cut out of the aligned words that hold them.
 import triton
 import triton.language as tl
 
-from gemsedu.ops.indexing import unsigned, within
+from gemsedu.ops.tiling.indexing import unsigned, within
 
 WORD = tl.constexpr(8)  # bytes
 
@@ -26,7 +26,7 @@ def _cut(low, high, bits):
 def load_in_words(ptr, first, mask, span, COUNT: tl.constexpr):
     """For each offset `first`, a row of `COUNT` elements that fill one word or two.
 
-    Nothing outside the `span` elements from `ptr` is touched, so a row within a word of either end is not read.
+    Only the `span` elements from `ptr` are touched, so a row within a word of either end is not read.
     """
     dtype: tl.constexpr = ptr.dtype.element_ty
     BITS: tl.constexpr = dtype.primitive_bitwidth

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd, prod
 from typing import NamedTuple
 
-from triton import cdiv, next_power_of_2
+from triton import next_power_of_2
 
-from gemsedu.ops.boxes import Numbers, Source, Window
-from gemsedu.ops.layout import Dim, is_dense, length, merge
-from gemsedu.ops.misaligned import WORD
-from gemsedu.ops.problem import Problem
-from gemsedu.ops.tiles import Style, Walk
+from gemsedu.ops.layout import Dim, cdiv, is_dense, length, merge
+from gemsedu.ops.tiling.boxes import Numbers, Source, Window
+from gemsedu.ops.tiling.misaligned import WORD
+from gemsedu.ops.tiling.problem import Problem
+from gemsedu.ops.tiling.tiles import Style, Walk
 
 
 class Effort(NamedTuple):
@@ -25,6 +26,8 @@ class Effort(NamedTuple):
 
 @dataclass(frozen=True)
 class Box:
+    """A window of `columns` by `rows` elements on the output's two axes. Each program gets one."""
+
     p: Problem
     effort: Effort
     x: Sequence[Dim]  # the output's runs go along these dims
@@ -40,16 +43,16 @@ class Box:
     def warps(self) -> int:
         return self.effort.warps
 
-    @property
+    @cached_property
     def counts(self) -> tuple[int, int]:
         """How many boxes it takes to cover x, and y."""
         return cdiv(length(self.x) + self.p.overhang(self.x), self.columns), cdiv(length(self.y), self.rows)
 
-    @property
+    @cached_property
     def programs(self) -> int:
         return prod(self.counts) * length(self.p.others([*self.x, *self.y]))
 
-    @property
+    @cached_property
     def ragged(self) -> int:
         """How many elements whole vectors may leave at either end of a row."""
         return max(self.effort.vector - gcd(self.p.aligned(0, self.x), length(self.x)), 0)
@@ -70,6 +73,7 @@ class Box:
         return (columns * sx // nx, 0) if self.shared else (rows * sx // ny, columns * sy // nx)
 
     def source_size(self) -> tuple[int, int]:
+        """The columns and rows of the source's window."""
         columns, rows = self.on_source(min(self.columns, length(self.x)) + self.back, self.rows)
         return columns, length(self.source_y) if self.shared else rows
 
@@ -101,13 +105,11 @@ class Box:
         if not self.ragged:
             return vector if p.aligned(k, self.x) >= vector else 1
         apart = [dim.strides[k] - dim.strides[0] for dim in p.others(self.x)]
-        like_output = (
-            is_dense(self.x, k) and gcd(p.operands[k].start, p.operands[0].start, *apart) % vector == 0
-        )
-        return vector if like_output else 1
+        like_output = gcd(p.operands[k].start, p.operands[0].start, *apart) % vector == 0
+        return vector if like_output and is_dense(self.x, k) else 1
 
     def overreads(self, k: int) -> int:
-        """How far the wide reads of an input may go beyond the elements that are wanted, or 0 if it has none."""
+        """How far an input's wide reads may go beyond the elements that are wanted. 0 if it has none."""
         size = self.p.operands[k].itemsize
         if self.staged(k):
             wide = self.effort.unit * size >= WORD.value > size and is_dense(self.source_x, k)
@@ -134,24 +136,17 @@ class Box:
 
     def walk(self) -> Walk:
         p, (across, down), vector = self.p, self.counts, self.effort.vector
-        tiles = [(across, self.columns, 0), (down, 0, self.rows)]
+        tiles: list[tuple[int, ...]] = [(across, self.columns, 0), (down, 0, self.rows)]
+        source: Source | tuple[()] = ()
         if self.source_x:
             tiles = [(count, *step, *self.on_source(*step)) for count, *step in tiles]
             x = p.axis(self.x, (4,), known=[k for k in p.every if not self.staged(k)])
             y, source = p.axis(self.y, (self.rank,)), self._source()
         else:
-            x, source = p.axis(self.x, (1, 2, 4), p.every), ()
-            y = p.axis(self.y, (2,))
-        numbers = Numbers(
-            window=_window(
-                self.columns, self.rows, max(cdiv(self.columns, p.sector) * p.sector // vector, 2)
-            ),
-            phase=p.operands[0].start % p.sector,
-            ragged=self.ragged,
-            margins=self.margins(),
-            spans=p.spans,
-            source=source,
-        )
+            x, y = p.axis(self.x, (1, 2, 4), known=p.every), p.axis(self.y, (2,))
+        window = _window(self.columns, self.rows, max(cdiv(self.columns, p.sector) * p.sector // vector, 2))
+        phase = p.operands[0].start % p.sector
+        numbers = Numbers(window, phase, self.ragged, self.margins(), p.spans, source)
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
 
     def margins(self) -> tuple[int, int, int]:
@@ -159,13 +154,11 @@ class Box:
         return x, y, rest * prod(self.counts)
 
     def _margin(self, dims: Sequence[Dim]) -> int:
-        """How many elements at either end of an axis hold all that are too near an input's end for a wide read."""
+        """How far from either end of an axis an element may be too near an input's end for a wide read."""
 
         def furthest(k: int, near: int) -> int:
-            steps = [
-                min(size - 1, (near - 1) // strides[k] if strides[k] else size) for size, strides in dims
-            ]
-            return sum(step * length(dims[:i]) for i, step in enumerate(steps))
+            steps = [(near - 1) // dim.strides[k] if dim.strides[k] else dim.size for dim in dims]
+            return sum(min(step, dims[i].size - 1) * length(dims[:i]) for i, step in enumerate(steps))
 
         return max((furthest(k, near) + 1 for k in self.p.inputs if (near := self.overreads(k))), default=0)
 

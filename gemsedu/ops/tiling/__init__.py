@@ -1,4 +1,8 @@
-"""Spreads an op's work over programs: `Tiling` on the host, and `for_tile` in the kernel."""
+"""Spreads an op's work over programs: `Tiling` on the host, and `for_tile` in the kernel.
+
+`cuts` asks a `problem` about its layout, and chooses between two kinds of tile: `rectangles` where rows are
+aligned, and `boxes` where they are not. An op's kernel treats both alike, through `tiles`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,20 +10,21 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from gemsedu.ops import cuts
-from gemsedu.ops.boxes import for_box
 from gemsedu.ops.layout import Dim, Operand
-from gemsedu.ops.problem import Problem
-from gemsedu.ops.rectangles import for_rectangle
+from gemsedu.ops.tiling import cuts
+from gemsedu.ops.tiling.boxes import for_box
+from gemsedu.ops.tiling.indexing import offset
+from gemsedu.ops.tiling.problem import Problem
+from gemsedu.ops.tiling.rectangles import for_rectangle
 from gemsedu.runtime.launch import Launch
 
 
 @triton.jit
 def tile_id(walk, STYLE: tl.constexpr):
-    """Which tile this program has. The boxes at a tensor's end are the slowest, so they must not run last."""
+    """Which tile this program has. The boxes at a tensor's end are the slowest, so the last few run first."""
     pid = tl.program_id(0).to(STYLE.index)
     if walk.box is not None:
-        pid -= walk.grid.length >> 3
+        pid -= tl.minimum(walk.grid.length, 128)
         pid += tl.where(pid < 0, walk.grid.length, 0)
     return pid
 
@@ -27,10 +32,13 @@ def tile_id(walk, STYLE: tl.constexpr):
 @triton.jit
 def for_tile(body: tl.constexpr, args, walk, STYLE: tl.constexpr):
     """Call `body(tile, STYLE, *args)` on this program's tile, and again on any edge that it has."""
+    pid, starts = tile_id(walk, STYLE), ()
+    for k in tl.static_range(len(STYLE.widths)):
+        starts += (offset(pid, walk.grid, k),)  # type: ignore[assignment]
     if walk.box is None:
-        for_rectangle(body, args, tile_id(walk, STYLE), walk, STYLE)
+        for_rectangle(body, args, pid, starts, walk, STYLE)
     else:
-        for_box(body, args, tile_id(walk, STYLE), walk, STYLE)
+        for_box(body, args, pid, starts, walk, STYLE)
 
 
 class Tiling:

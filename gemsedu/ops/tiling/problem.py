@@ -7,18 +7,7 @@ from typing import Any
 import triton.language as tl
 
 from gemsedu.ops import layout
-from gemsedu.ops.layout import (
-    MARK,
-    SECTOR,
-    VECTOR,
-    Axis,
-    Dim,
-    Operand,
-    is_dense,
-    length,
-    reach,
-    widest_vector,
-)
+from gemsedu.ops.layout import MARK, SECTOR, VECTOR, Axis, Dim, Operand, is_dense, length
 
 INT32_LIMIT = 2**31 - 2**17  # leaves room for the lanes by which the last tile overhangs
 
@@ -30,13 +19,12 @@ class Problem:
         self.dims, self.operands = layout.simplify(dims, len(operands)), operands
         self.size, self.every = length(self.dims), range(len(operands))
         self.inputs = [k for k in self.every if k and operands[k].itemsize]
-        self.streams = [
-            k for k in self.inputs if all(self.varies(k, [dim]) for dim in self.dims)
-        ]  # not broadcast
+        # The inputs that are not broadcast, and so come from memory and not from the cache.
+        self.streams = [k for k in self.inputs if all(self.varies(k, [dim]) for dim in self.dims)]
         self.itemsize = max(operand.itemsize for operand in operands)
         self.has_slots = any(operand.slot for operand in operands)
         self.vector, self.sector = VECTOR // self.itemsize, SECTOR // operands[0].itemsize  # in elements
-        self.spans = tuple(reach(self.dims, k) + 1 for k in self.every)
+        self.spans = tuple(layout.reach(self.dims, k) + 1 for k in self.every)
         self.wide = wide or max(self.size, *self.spans) >= INT32_LIMIT  # whether offsets need 64 bits
         self.index = tl.int64 if self.wide else tl.int32
 
@@ -48,6 +36,7 @@ class Problem:
         return sorted((dim for dim in self.dims if dim.strides[k]), key=lambda dim: dim.strides[k])
 
     def varies(self, k: int, dims: Sequence[Dim]) -> bool:
+        """Whether an operand's address changes along some dims. If not, it is still along them."""
         slot = self.operands[k].slot
         return any(dim.strides[k] or (slot and dim.strides[slot]) for dim in dims)
 
@@ -58,18 +47,19 @@ class Problem:
 
     def aligned(self, k: int, along: Sequence[Dim]) -> int:
         """How many elements of operand `k` can move at once along some dims."""
-        return widest_vector(along, self.others(along), k, self.operands[k])
+        return layout.widest_vector(along, self.others(along), k, self.operands[k])
 
-    def in_vectors(self, k: int, along: Sequence[Dim]) -> bool:
-        """Whether every row of operand `k` is made of whole, aligned vectors."""
-        return self.aligned(k, along) >= self.vector and length(along) % self.vector == 0
+    def whole(self, operands: Sequence[int], along: Sequence[Dim]) -> int:
+        """The longest vector of which these operands' rows are made entirely, unless they are still."""
+        each = (self.aligned(k, along) for k in operands if self.varies(k, along))
+        return gcd(self.vector, length(along), *each)
 
     def overhang(self, x: Sequence[Dim]) -> int:
         """How far the sector in which a row of the output ends may reach beyond it."""
         return self.sector - gcd(self.aligned(0, x), length(x))
 
     def axis(self, dims: Sequence[Dim], ranks: Sequence[int], known: Sequence[int] = ()) -> Axis:
-        """`dims` as one axis. If an operand among `known` is dense or still along it, the compiler is told."""
+        """`dims` as one axis. The compiler is told which operands among `known` are dense or still."""
         axis = layout.axis(dims, len(self.operands), self.wide, ranks)
 
         def strides(k: int) -> Any:
@@ -80,9 +70,9 @@ class Problem:
         return axis._replace(strides=tuple(map(strides, self.every)))
 
     def grid(self, tiles: Sequence[tuple[int, ...]], inside: Sequence[Dim], ranks: Sequence[int]) -> Axis:
-        """The axis that leads from a program id to its offset in each operand, and then to where its tile starts.
+        """The axis from a tile's id to its offset in each operand, and then to where it starts on its axes.
 
-        Each of `tiles` is a count and the steps between the starts. Any dim not `inside` them adds programs.
+        Each of `tiles` is a count and the steps between starts. Any dim not `inside` them adds programs.
         """
         none, still = (0,) * len(self.operands), (0,) * (len(tiles[0]) - 1)
         dims = [Dim(count, (*none, *steps)) for count, *steps in tiles]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from gemsedu.ops.indexing import offset, unsigned, within
 from gemsedu.ops.layout import Axis
-from gemsedu.ops.misaligned import load_in_words
+from gemsedu.ops.tiling.indexing import offset, unsigned, within
+from gemsedu.ops.tiling.misaligned import load_in_words
 
 
 class Style(NamedTuple):
@@ -44,11 +44,19 @@ class Walk(NamedTuple):
     box: Any = None
 
 
+class Frame(NamedTuple):
+    """What a program needs to find its elements in each operand."""
+
+    x: Any
+    y: Any
+    starts: Any  # the offset at which the two axes begin
+    spans: Any  # one more than the last offset
+
+
 class Tile(NamedTuple):
     """Element [i, j] of a tile lies at `x + column[j]` and `y[i]`. In a box, each row has its own `x`."""
 
-    walk: Any
-    pid: Any
+    frame: Any
     x: Any
     y: Any
     column: Any
@@ -62,17 +70,17 @@ class Tile(NamedTuple):
 @triton.jit
 def _offsets(tile, OPERAND: tl.constexpr, WIDTH: tl.constexpr):
     """Two terms that add up to `offsets`. Kept apart, the second is often a constant in the instruction."""
-    walk, zero = tile.walk, tl.zeros((1, 1), tl.int32)
-    start = zero + offset(tile.pid, walk.grid, OPERAND) + offset(tile.y, walk.y, OPERAND)
-    strides = walk.x.strides[OPERAND][1:]
+    axis, zero = tile.frame.x, tl.zeros((1, 1), tl.int32)
+    start = zero + tile.frame.starts[OPERAND] + offset(tile.y, tile.frame.y, OPERAND)
+    strides = axis.strides[OPERAND][1:]
     if len(strides) == 0:
         return zero, start
     elif len(strides) == 1:
-        return start + offset(tile.x, walk.x, OPERAND), zero + offset(tile.column, walk.x, OPERAND)
+        return start + offset(tile.x, axis, OPERAND), zero + offset(tile.column, axis, OPERAND)
     else:
         # A vector never crosses into the next dim, so only its first element needs dividing.
         step = tile.column % WIDTH
-        return start, offset(tile.x + (tile.column - step), walk.x, OPERAND) + step * strides[0]
+        return start, offset(tile.x + (tile.column - step), axis, OPERAND) + step * strides[0]
 
 
 @triton.jit
@@ -106,11 +114,11 @@ def load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
         tile = tile.source
     start, step = _offsets(tile, OPERAND, 1 if STYLE.across[OPERAND] else width)
     if overreads and width == 1:
-        values = load_in_words(ptr, start, tile.in_rows & only, tile.walk.box.spans[OPERAND], step.shape[1])
+        values = load_in_words(ptr, start, tile.in_rows & only, tile.frame.spans[OPERAND], step.shape[1])
     else:
         ptrs, mask = pointers(ptr + start, step, width, STYLE.across[OPERAND]), tile.mask
         if overreads:
-            mask = tile.in_rows & within(start, tl.maximum(tile.walk.box.spans[OPERAND] - (width - 1), 0))
+            mask = tile.in_rows & within(start, tl.maximum(tile.frame.spans[OPERAND] - (width - 1), 0))
         elif ptrs.shape[1] < tile.column.shape[1]:  # the same all along a row, so it is read once for the row
             mask = tile.in_rows
         ptrs, mask = tl.broadcast(ptrs, mask & only)

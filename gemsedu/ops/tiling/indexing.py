@@ -1,0 +1,37 @@
+"""Index arithmetic for kernels, in as few instructions as will do."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def unsigned(index):
+    return index.to(tl.uint64 if index.dtype == tl.int64 else tl.uint32)
+
+
+@triton.jit
+def within(index, size):
+    """`0 <= index < size`, in one comparison: seen as unsigned, a negative number is huge."""
+    return unsigned(index) < unsigned(size + index * 0)
+
+
+@triton.jit
+def offset(index, axis, OPERAND: tl.constexpr):
+    """Where element number `index` of an axis lies in an operand: its coordinates times their strides."""
+    total = 0
+    if axis is not None and len(axis.strides[OPERAND]) > 1:
+        total = _offset(index, axis.divisors, axis.strides[OPERAND])  # compiled once for many operands
+    return total
+
+
+@triton.jit
+def _offset(index, divisors, strides):
+    total = 0
+    for d in tl.static_range(1, len(strides) - 1):  # the strides start with a mark
+        # A GPU has no divide instruction. With the host's constants, a multiply and a shift are exact.
+        minus_size, magic, shift = divisors[d - 1]
+        bits = unsigned(index)
+        quotient = (tl.umulhi(bits, magic.to(bits.dtype)) >> shift.to(bits.dtype)).to(index.dtype)
+        total += (index + quotient * minus_size) * strides[d]
+        index = quotient
+    return total + index * strides[len(strides) - 1]
