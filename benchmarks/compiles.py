@@ -36,11 +36,12 @@ def kernels(name, dtype, calls):
     return len(seen)
 
 
-def random_call(name, dtype, most, rng):
+def random_call(name, dtype, most, rng, step=1):
     """Any rank up to 6, any sizes up to about `most` elements in all, and for stack 2 to 200 inputs."""
     rank, inputs = 2 if name == "eye" else rng.randint(1, 6), round(2 * 100 ** rng.random())
     side = (most / (inputs if name == "stack" else 1)) ** (1 / rank)
     shape = [rng.randint(1, math.ceil(side)) for _ in range(rank)]
+    shape = [size if size < step else size // step * step for size in shape]
     x = torch.empty(shape, dtype=dtype, device="meta")
     return {
         "eye": lambda: tuple(shape),
@@ -51,9 +52,14 @@ def random_call(name, dtype, most, rng):
     }[name]()
 
 
-def count(name, dtype, most):
-    rng = random.Random(0)
-    return kernels(name, dtype, (random_call(name, dtype, most, rng) for _ in range(CALLS)))
+def count(name, most, steps=(1,)):
+    """The most over the dtypes. Each call's sizes are rounded to one of `steps`."""
+
+    def calls(dtype):
+        rng = random.Random(0)
+        return (random_call(name, dtype, most, rng, steps[i % len(steps)]) for i in range(CALLS))
+
+    return max(kernels(name, dtype, calls(dtype)) for dtype in DTYPES)
 
 
 def count_family(name, family, variant):
@@ -67,10 +73,8 @@ def count_family(name, family, variant):
 def main():
     print("The most over the four dtypes, by the limit on elements, and then over the families too")
     for name in ops.__all__:
-        by_size = [
-            f"2**{power}: {max(count(name, dtype, 2**power) for dtype in DTYPES)}"
-            for power in (14, 23, 26, 30)
-        ]
+        by_size = [f"2**{power}: {count(name, 2**power)}" for power in (14, 23, 26, 30)]
+        by_size.append(f"2**30, half of them round: {count(name, 2**30, steps=(1, 8))}")
         family = max((count_family(name, family, i), family) for family in FAMILIES[name] for i in range(4))
         print(f"{name:13}", *by_size, "one family: {} ({})".format(*family), sep="   ", flush=True)
 

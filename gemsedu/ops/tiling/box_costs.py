@@ -6,13 +6,14 @@ from gemsedu.ops.layout import Dim, is_dense, length
 from gemsedu.ops.tiling.box_plans import Box
 
 BANKS, WARP = 32, 32
+TABLE_IF_MIXED = range(5, 129)  # with this many slots, `stack` needs a table only if a box mixes them
 
 
 def cost(box: Box) -> float:
     """A kernel waits for the slower of memory and its own instructions, and a little for the other."""
     lanes = box.programs * box.effort.capacity / box.p.size  # for each element: 1 if none is idle
-    memory = 1 + 0.09 * (lanes - 1) + _short_runs(box)
-    if box.p.has_slots and box.p.varies(1, [*box.x, *box.y]):  # it may need a table of addresses
+    memory = 1 + (0.09 if box.source_x else 0.05) * (lanes - 1) + _short_runs(box)
+    if box.p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.03
     instructions = (lanes * _work(box) + 2.2 * _singly(box)) / box.p.itemsize
     if box.effort.capacity * box.p.itemsize > 2**14:  # fewer programs fit at once
@@ -25,7 +26,11 @@ def _short_runs(box: Box) -> float:
     p = box.p
     runs = [_read_run(box, k) for k in p.streams]
     ends = (18 if box.counts[0] > 1 else 4) if p.overhang(box.x) else 0
-    return (5 / min(runs, default=p.size) + ends / length(box.x)) / p.itemsize
+    # The rows of a direct box may lie far apart in the output, and no other program fills the gaps soon.
+    apart = not box.source_x and box.y and (box.counts[0] > 1 or not is_dense([*box.x, box.y[0]], 0))
+    return (
+        5 / min(runs, default=p.size) + ends / length(box.x) + (25 / box.columns if apart else 0)
+    ) / p.itemsize
 
 
 def _read_run(box: Box, k: int) -> int:
@@ -49,7 +54,7 @@ def _work(box: Box) -> float:
         if p.varies(k, along) and not is_dense(along, k):
             work += 0.37 * len(along) / box.width(k)
         elif box.overreads(k) and box.width(k) == 1:
-            work += 0.21
+            work += 0.21 * min(p.itemsize, 2)
     if not box.source_x:
         return work + (
             0.38 / box.width(1) if p.has_slots and p.varies(1, box.x) else 0
@@ -62,7 +67,8 @@ def _work(box: Box) -> float:
 def _conflicts(box: Box, x: list[Dim]) -> int:
     """How many turns a warp takes to gather from shared memory, each of whose banks gives one word a turn."""
     vector, words = box.effort.vector, set()
-    for index in range(0, min(WARP * vector, box.columns), vector):
+    # A warp's threads may be in several rows. Those read the same words, unless they slide differently.
+    for index in range(0, WARP * vector if box.ragged else min(WARP * vector, box.columns), vector):
         place = 0
         for size, (stride,) in x:
             index, coordinate = divmod(index, size)

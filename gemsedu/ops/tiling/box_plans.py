@@ -131,7 +131,8 @@ class Box:
             unit=unit,
             lead=self.lead,
             sector=self.p.sector,
-            ends=(128 * warps, 32 * warps) if self.source_x else (32 * warps,),
+            # Each step is compiled apart, which takes too long with several inputs.
+            ends=(128 * warps, 32 * warps) if self.source_x and not self.p.inputs[1:] else (32 * warps,),
         )
 
     def walk(self) -> Walk:
@@ -143,7 +144,9 @@ class Box:
             x = p.axis(self.x, (4,), known=[k for k in p.every if not self.staged(k)])
             y, source = p.axis(self.y, (self.rank,)), self._source()
         else:
-            x, y = p.axis(self.x, (1, 2, 4), known=p.every), p.axis(self.y, (2,))
+            # A second input is often a short row, where every element is divided and a spare dim is dear.
+            ranks = (1, 2, 4) if p.inputs[1:] and not p.has_slots else (1, 3)
+            x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
         window = _window(self.columns, self.rows, max(cdiv(self.columns, p.sector) * p.sector // vector, 2))
         phase = p.operands[0].start % p.sector
         numbers = Numbers(window, phase, self.ragged, self.margins(), p.spans, source)

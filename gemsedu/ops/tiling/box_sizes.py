@@ -17,10 +17,10 @@ def direct(p: Problem, effort: Effort) -> Iterator[Box]:
     """Boxes whose inputs are read in the output's order."""
     for x in _output_runs(p, effort):
         whole = length(x) + p.overhang(x)
-        # Where rows are long, a program keeps to one slot, and so has only one address to find.
-        one_slot = p.has_slots and length(x) * p.itemsize >= 512
-        y = [dim for dim in p.others(x) if not (one_slot and dim.strides[1])][:2]
-        for most in (effort.capacity, effort.capacity // 4):
+        ys = [p.others(x)[:2]]
+        if p.has_slots:  # a program that keeps to one slot has only one address to find
+            ys.append([dim for dim in p.others(x) if not dim.strides[1]][:2])
+        for y, most in product(ys, (effort.capacity, effort.capacity // 4)):
             columns = _round_up(cdiv(whole, cdiv(whole, most)), p.sector)
             rows = effort.capacity // max(columns, 2 * effort.vector)
             yield Box(p, effort, x, y if rows > 1 else [], columns, rows)

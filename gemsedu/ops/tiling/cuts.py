@@ -70,14 +70,15 @@ def _transpose(p: Problem) -> Rectangle | None:
     rows, columns, warps = SQUARE[max(p.itemsize, 2) if several else p.itemsize]  # bytes take more registers
     # A side that is too short for the square gives its share to the other.
     fitted = min(next_power_of_2(length(x)), max(columns, rows * columns // next_power_of_2(length(y))))
-    for wide in (fitted, 2 * columns, columns // 2):
-        tile = Rectangle(p, x, y, rows * columns // wide, wide, warps, vector, turned, ranks=(3,))
-        filled = tile.programs * rows * columns <= 1.4 * p.size
-        shares_sectors = p.overhang(x) and wide < length(x)
-        thin = min(wide, tile.rows) * p.itemsize < SECTOR
-        if filled and not shares_sectors and (several or not thin):
-            return tile
-    return None
+    tiles = [
+        Rectangle(p, x, y, rows * columns // wide, wide, warps, vector, turned, ranks=(3,))
+        for wide in (fitted, 2 * columns, columns // 2, 4 * columns)
+        if wide >= length(x) or not p.overhang(x)  # or two programs would write parts of one sector
+        if several or min(wide, rows * columns // wide) * p.itemsize >= SECTOR
+    ]
+    # The first that is nearly full, or else the fullest.
+    tile = min(tiles, key=lambda tile: max(tile.programs * rows * columns / p.size, 1.25), default=None)
+    return tile if tile and tile.programs * rows * columns <= 1.6 * p.size else None
 
 
 def _axes(p: Problem, k: int) -> tuple[list[Dim], list[Dim]]:
@@ -104,4 +105,6 @@ def boxes(p: Problem) -> Iterator[Box]:
     yield from box_sizes.staged(p, staged)
     if p.itemsize == 1:  # a larger tile wastes less, which is worth a few more kernels
         larger = box_sizes.staged(p, staged._replace(capacity=2 * staged.capacity))
-        yield from (box for box in larger if box.lead and box.rank == 1 and not (p.has_slots and box.x[1:]))
+        yield from (
+            box for box in larger if box.lead and box.rank == 1 and len(box.x) <= (1 if p.has_slots else 2)
+        )
