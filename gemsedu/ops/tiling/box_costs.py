@@ -22,15 +22,16 @@ def cost(box: Box) -> float:
 
 
 def _short_runs(box: Box) -> float:
-    """Each run that is read costs a little. A row whose ends share sectors costs more, above all if cut."""
-    p = box.p
-    runs = [_read_run(box, k) for k in p.streams]
-    ends = (18 if box.counts[0] > 1 else 4) if p.overhang(box.x) else 0
-    # The rows of a direct box may lie far apart in the output, and no other program fills the gaps soon.
-    apart = not box.source_x and box.y and (box.counts[0] > 1 or not is_dense([*box.x, box.y[0]], 0))
-    return (
-        5 / min(runs, default=p.size) + ends / length(box.x) + (25 / box.columns if apart else 0)
-    ) / p.itemsize
+    """What it costs that runs have ends, in the input and in the output."""
+    p, (across, down) = box.p, box.counts
+    cost = 5 / min((_read_run(box, k) for k in p.streams), default=p.size)
+    adjacent = not box.y or is_dense([*box.x, box.y[0]], 0)  # whether a row carries on from the one before
+    if p.overhang(box.x):  # a sector that two rows share costs more, the longer it waits for its other part
+        soon = adjacent or down == 1 or p.others(box.x)[0] in box.y
+        cost += (100 if not soon else 18 if across > 1 or not adjacent else 4) / length(box.x)
+    if box.y and not box.source_x and (across > 1 or not adjacent):  # it could have had one long run
+        cost += 25 / box.columns
+    return cost / p.itemsize
 
 
 def _read_run(box: Box, k: int) -> int:
@@ -53,7 +54,7 @@ def _work(box: Box) -> float:
         along = box.source_x if box.staged(k) else box.x
         if p.varies(k, along) and not is_dense(along, k):
             work += 0.37 * len(along) / box.width(k)
-        elif box.overreads(k) and box.width(k) == 1:
+        elif p.varies(k, along) and box.width(k) == 1 and p.itemsize < 8:
             work += 0.21 * min(p.itemsize, 2)
     if not box.source_x:
         return work + (

@@ -115,7 +115,8 @@ class Box:
             wide = self.effort.unit * size >= WORD.value > size and is_dense(self.source_x, k)
             return self.effort.unit + WORD.value // size if wide else 0
         wide = self.effort.vector * size >= WORD.value and size <= 2 and is_dense(self.x, k)
-        return WORD.value // size if wide and self.width(k) == 1 else 0
+        cached = self.p.streams and k not in self.p.streams  # while memory is awaited, it can be read singly
+        return WORD.value // size if wide and self.width(k) == 1 and not cached else 0
 
     def style(self) -> Style:
         (capacity, warps, vector, unit), every = self.effort, self.p.every

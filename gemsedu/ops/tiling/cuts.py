@@ -18,7 +18,7 @@ LARGE = 2**20  # below this many elements, the launch takes longer than the plai
 FEW_RUNS = 8  # a thread can read from this many places in turn, and the cache keeps them all
 
 # A transpose's rows, columns and warps, by bytes per element.
-SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (64, 64, 16)}
+SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (32, 32, 8)}
 
 
 def choose(p: Problem) -> Rectangle | Box:
