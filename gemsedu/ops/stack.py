@@ -158,7 +158,7 @@ def _batches(tiling: Tiling, one_slot: bool) -> tuple[int, ...]:
     """How many addresses the kernel may take as arguments. A lane takes a step for each to pick its own."""
     if one_slot:
         return (8, 128)
-    return (4,) if tiling.size >= cuts.LARGE else (4, 16, 64)
+    return (4,) if tiling.size >= cuts.LARGE else (8, 64)
 
 
 def _stretches(kinds: list[Kind], most: int) -> Iterator[slice]:

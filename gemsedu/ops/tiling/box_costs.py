@@ -15,7 +15,7 @@ def cost(box: Box) -> float:
     memory = 1 + (0.09 if box.source_x else 0.05) * (lanes - 1) + _short_runs(box)
     if box.p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.03
-    instructions = (lanes * _work(box) + 2.2 * _singly(box)) / box.p.itemsize
+    instructions = (lanes * _work(box) + 5 * _singly(box)) / box.p.itemsize
     if box.effort.capacity * box.p.itemsize > 2**14:  # fewer programs fit at once
         memory += 0.01
     return float((memory**4 + instructions**4) ** 0.25)
@@ -25,6 +25,8 @@ def _short_runs(box: Box) -> float:
     """What it costs that runs have ends, in the input and in the output."""
     p, (across, down) = box.p, box.counts
     cost = 5 / min((_read_run(box, k) for k in p.streams), default=p.size)
+    if box.columns * p.itemsize < 128:  # less than a cache line
+        cost += 3 / box.columns
     adjacent = not box.y or is_dense([*box.x, box.y[0]], 0)  # whether a row carries on from the one before
     if p.overhang(box.x):  # a sector that two rows share costs more, the longer it waits for its other part
         soon = adjacent or down == 1 or p.others(box.x)[0] in box.y
@@ -81,6 +83,5 @@ def _conflicts(box: Box, x: list[Dim]) -> int:
 def _singly(box: Box) -> float:
     """The share of the elements that are left to the ends of their rows."""
     columns, rows, programs = box.margins()
-    everywhere = 2 * rows >= length(box.y) and 2 * programs >= box.programs
-    left = box.ragged + columns * everywhere
-    return min(2 * left / length(box.x), 1)
+    with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * programs / box.programs, 1)
+    return min(2 * box.ragged / length(box.x) + with_margin * min(2 * columns / length(box.x), 1), 1)

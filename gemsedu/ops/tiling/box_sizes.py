@@ -33,8 +33,9 @@ def staged(p: Problem, effort: Effort) -> Iterator[Box]:
         return
     k = min(moving, key=lambda k: sum(is_dense(x, k) for x in _runs(p.dims, k)))
     for x, source_x in product(_output_runs(p, effort), _runs(p.order(k), k)):
-        if not is_dense(x, k):
-            y, source_y = [dim for dim in source_x if dim not in x], [dim for dim in x if dim not in source_x]
+        y, source_y = [dim for dim in source_x if dim not in x], [dim for dim in x if dim not in source_x]
+        # With rows of every slot in x, the first and last y would be margin from end to end.
+        if not is_dense(x, k) and not (y and p.has_slots and not p.turned()):
             box = Box(p, effort, x, y, 0, 0, source_x, source_y)
             yield from _sized(box)
             if _can_follow(box, k):
@@ -80,7 +81,8 @@ def _sized(box: Box) -> Iterator[Box]:
     p, (capacity, _, vector, unit), pitches = box.p, box.effort, box.pitches()
     nx, ny, sx, sy = map(length, (box.x, box.y, box.source_x, box.source_y))
     (step_x, step_y), whole = _grain(box), nx + p.overhang(box.x)
-    back = _round_up(p.sector - 1, step_x) if step_x > 1 else p.sector - p.aligned(0, box.x)
+    step = step_x if step_x > 1 else p.sector  # of the columns
+    back = _round_up(p.sector - gcd(p.aligned(0, box.x), step), step_x)
 
     def longest(rows: int) -> int:
         """The most columns that the source tile holds, if it has this many rows."""
@@ -88,17 +90,17 @@ def _sized(box: Box) -> Iterator[Box]:
         return max(pitches[count] - (unit - 1), 0) if count >= 0 else 0
 
     def most_rows(columns: int) -> int:
-        read = nx if columns == whole else columns + back
+        columns, read = (whole, nx) if columns >= nx else (columns, columns + back)
         fit = ny if box.shared else longest(read * sy // nx) * ny // sx
         steps = min(fit, capacity // _round_up(columns, p.sector), ny) // step_y
         return cdiv(ny // step_y, cdiv(ny // step_y, steps)) * step_y if steps else 0  # all boxes alike
 
     def most_columns(rows: int) -> int:
         fit = longest(sy) * nx // sx if box.shared else capacity // box.pitch(rows * sx // ny) * nx // sy
-        lanes, step = capacity // rows // p.sector * p.sector, step_x if step_x > 1 else p.sector
+        lanes = capacity // rows // p.sector * p.sector
         return whole if fit >= nx and lanes >= whole else min(fit - back, lanes, whole - 1) // step * step
 
-    for rows in sorted({most_rows(min(_round_up(size // p.itemsize, step_x), whole)) for size in RUN_BYTES}):
+    for rows in sorted({most_rows(_round_up(size // p.itemsize, step_x)) for size in RUN_BYTES}):
         if rows and (columns := most_columns(rows)) >= max(p.sector, 2 * vector):
             yield replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
 

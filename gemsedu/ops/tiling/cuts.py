@@ -40,12 +40,21 @@ def _plain(p: Problem) -> Rectangle:
 
 def _flat(p: Problem) -> Rectangle | None:
     """One run of the output, if the inputs run along with it or are small enough to stay in the cache."""
-    aligned = all(p.aligned(k, p.dims) >= p.vector for k in (0, *p.inputs) if p.varies(k, p.dims))
-    if p.has_slots or not aligned or not all(is_dense(p.dims, k) for k in p.streams):
+    cached = [k for k in p.inputs if k not in p.streams and p.varies(k, p.dims)]
+    if p.has_slots or not all(
+        is_dense(p.dims, k) and p.aligned(k, p.dims) >= p.vector for k in (0, *p.streams)
+    ):
         return None
+    vector = min([p.vector, *(p.aligned(k, p.dims) for k in cached)])
+    if vector < p.vector:
+        # A box does better, except on short rows of bytes, where too many elements are at the ends.
+        short = p.dims[0].size < 8192 and all(p.varies(k, p.dims[:1]) for k in cached)
+        if not (p.itemsize == 1 and p.streams and short):
+            return None
+        vector = vector if 2 * vector == p.vector else p.vector  # or the cached input is read singly
     # A thread that only waits for memory does best with one vector. One with less to read or write needs two.
     vectors = 1 if p.streams and p.operands[0].itemsize == p.itemsize else 2
-    return Rectangle(p, p.dims, [], 1, 128 * vectors * p.vector, 4, p.vector)
+    return Rectangle(p, p.dims, [], 1, 128 * vectors * p.vector, 4, vector, ranks=(1, 2, 3, 6))
 
 
 def _outer(p: Problem) -> Rectangle | None:
