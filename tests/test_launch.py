@@ -89,12 +89,11 @@ def test_threads(index):
         list(pool.map(work, range(4)))
 
 
-@pytest.mark.parametrize("most", [2**14, 2**23])
+@pytest.mark.parametrize("most", [2**14, 2**23, 2**30])
 @pytest.mark.parametrize("name", ops.__all__)
 def test_200_random_shapes_compile_at_most_25_kernels(name, most):
     count = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "compiles.py"))["count"]
-    for dtype in (torch.int8, torch.float64):
-        assert 1 <= count(name, dtype, most) <= 25
+    assert 1 <= count(name, most) <= 25
 
 
 @needs_gpu
