@@ -71,7 +71,8 @@ def test_without_a_gpu_the_run_is_labelled_as_recorded(no_gpu, capsys):
     assert shown.startswith("Recorded on an NVIDIA H100")
     assert "Not timed: never_called." in shown
     assert [row.family for row in results.large] == ["row", "outer"]
-    assert {"torch", "reference"} <= set(results.names) <= {"torch", "reference", "naive"}
+    assert set(results.names) == {"torch", "reference", "naive"}
+    assert "naive" not in gemsedu.bench("fmin", variants=2, quiet=True).names
 
 
 def test_the_recorded_run_holds_todays_workloads(no_gpu):

@@ -12,7 +12,7 @@ from ops_support import DEVICE, DTYPES, REALS, assert_like_torch, assert_same, f
 
 from gemsedu import ops
 from gemsedu.ops import layout
-from gemsedu.ops.tiling import cuts, problem
+from gemsedu.ops.tiling import Tiling, cuts, problem
 from gemsedu.perf import workloads
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 33, 64, 101, 256, 301, 640, 1025, 2049, 4096]
@@ -160,6 +160,15 @@ def test_boxes_that_were_not_chosen_are_right_too(size_class, monkeypatch, shape
             ops.permute_copy(x, dims, out=torch.full_like(x, 77).view([shape[d] for d in dims])),
             x.permute(dims),
         )
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+@pytest.mark.parametrize("run", [2, 5, 16, 33])
+def test_an_output_of_short_runs_gets_no_more_programs_than_its_size_needs(run, gap):
+    out = torch.empty(3001, 1001, run + gap, device="meta")[..., :run]
+    x = torch.empty(3001, 1001, 2 * run + 1, device="meta")[..., : 2 * run : 2]
+    tiling = Tiling(layout.dims_of(out.shape, out.stride(), x.stride()), [layout.Operand(4)] * 2)
+    assert tiling.programs <= out.numel() // 256
 
 
 def test_a_misaligned_narrow_input_says_nothing_good_of_a_wide_one(size_class):

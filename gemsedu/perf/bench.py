@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import gemsedu
-from gemsedu.perf.results import COMPILED, REFERENCE, TORCH, Results, Row
+from gemsedu.perf.results import COMPILED, NAIVE, REFERENCE, TORCH, Results, Row
 
 LARGE_BYTES = (220_000_000, 1_600_000_000)
 SMALL_BYTES = (8_000, 200_000)
@@ -95,9 +95,12 @@ def _results(chosen: dict[str, list[str]], fns: dict, variants: int, compile: bo
 
 
 def _recorded(chosen: dict[str, list[str]], variants: int, compile: bool, untimed: list[str]) -> Results:
+    # The naive kernel ran only each family's first call, which must not be set beside a mean of several.
+    hidden = {name for name, shown in ((COMPILED, compile), (NAIVE, variants == 1)) if not shown}
+
     def pick(rows: list[Row]) -> list[Row]:
         return [
-            replace(row, us={name: us for name, us in row.us.items() if compile or name != COMPILED})
+            replace(row, us={name: us for name, us in row.us.items() if name not in hidden})
             for row in rows
             if row.family in chosen.get(row.op, ()) and row.variant < variants
         ]

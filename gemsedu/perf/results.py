@@ -78,7 +78,7 @@ class Results(ShownOnce):
         if self.untimed:
             notes.insert(1, f"Not timed: {', '.join(self.untimed)}.")
         if any((self.share(row, REFERENCE) or 0) > 1.03 for row in self.large):
-            notes.append("Work that mostly writes can pass it.")
+            notes.append("Work that mostly writes can pass the ceiling.")
         if any(row.op == "take" for row in self.large):
             notes.append(
                 "A gather fetches 32 bytes or more for each element, so it may be far below the ceiling."

@@ -15,6 +15,7 @@ from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.rectangles import Rectangle
 
 LARGE = 2**20  # below this many elements, the launch takes longer than the plainest kernel
+PLAIN_COST = 4  # a guess at the plain tile's time on an awkward layout. A mostly empty box takes longer
 FEW_RUNS = 8  # a thread can read from this many places in turn, and the cache keeps them all
 
 # A transpose's rows, columns and warps, by bytes per element.
@@ -26,7 +27,8 @@ def choose(p: Problem) -> Rectangle | Box:
         return _plain(p)
     if aligned := _transpose(p) or _flat(p) or _outer(p):
         return aligned
-    return min(boxes(p), key=box_costs.cost, default=None) or _plain(p)
+    box = min(boxes(p), key=box_costs.cost, default=None)
+    return box if box and box_costs.cost(box) < PLAIN_COST else _plain(p)
 
 
 def _plain(p: Problem) -> Rectangle:
