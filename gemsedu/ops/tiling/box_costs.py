@@ -50,21 +50,22 @@ def _read_run(box: Box, k: int) -> int:
 
 
 def _work(box: Box) -> float:
-    """The instructions for one lane."""
+    """The instructions for one lane, in units of the time that copying a byte takes."""
     p, work = box.p, 0.34
     for k in p.inputs:
         along = box.source_x if box.staged(k) else box.x
         if p.varies(k, along) and not is_dense(along, k):
-            work += 0.37 * len(along) / box.width(k)
+            work += 0.37 * len(along) / box.width(k)  # divisions
         elif p.varies(k, along) and box.width(k) == 1 and p.itemsize < 8:
-            work += 0.21 * min(p.itemsize, 2)
+            work += 0.21 * min(p.itemsize, 2)  # shifts, or single loads
     if not box.source_x:
-        return work + (
-            0.38 / box.width(1) if p.has_slots and p.varies(1, box.x) else 0
-        )  # each element picks its own address
+        picks = p.has_slots and p.varies(1, box.x)  # whether each element or vector picks its own address
+        return work + 0.38 * picks / box.width(1)
     x, _ = box.places()
-    work += 0.05 + 0.22 * (len(x) - 1) + 0.2 * (box.rank - 1) + 0.11 * max(_conflicts(box, x) - 2, 0)
-    return work + 2.5 * len(p.inputs) * (p.has_slots and box.effort.unit == 1)
+    work += 0.05 + 0.22 * (len(x) - 1) + 0.2 * (box.rank - 1)  # the gather, and the divisions for it
+    work += 0.11 * max(_conflicts(box, x) - 2, 0)
+    picks = p.has_slots and box.effort.unit == 1
+    return work + 2.5 * picks * len(p.inputs)
 
 
 def _conflicts(box: Box, x: list[Dim]) -> int:

@@ -43,9 +43,8 @@ def _plain(p: Problem) -> Rectangle:
 def _flat(p: Problem) -> Rectangle | None:
     """One run of the output, if the inputs run along with it or are small enough to stay in the cache."""
     cached = [k for k in p.inputs if k not in p.streams and p.varies(k, p.dims)]
-    if p.has_slots or not all(
-        is_dense(p.dims, k) and p.aligned(k, p.dims) >= p.vector for k in (0, *p.streams)
-    ):
+    flat = all(is_dense(p.dims, k) and p.aligned(k, p.dims) >= p.vector for k in (0, *p.streams))
+    if p.has_slots or not flat:
         return None
     vector = min([p.vector, *(p.aligned(k, p.dims) for k in cached)])
     if vector < p.vector:
@@ -116,6 +115,5 @@ def boxes(p: Problem) -> Iterator[Box]:
     yield from box_sizes.staged(p, staged)
     if p.itemsize == 1:  # a larger tile wastes less, which is worth a few more kernels
         larger = box_sizes.staged(p, staged._replace(capacity=2 * staged.capacity))
-        yield from (
-            box for box in larger if box.lead and box.rank == 1 and len(box.x) <= (1 if p.has_slots else 2)
-        )
+        most_dims = 1 if p.has_slots else 2
+        yield from (box for box in larger if box.lead and box.rank == 1 and len(box.x) <= most_dims)
