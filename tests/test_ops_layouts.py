@@ -168,7 +168,7 @@ def test_an_output_of_short_runs_gets_no_more_programs_than_its_size_needs(run, 
     out = torch.empty(3001, 1001, run + gap, device="meta")[..., :run]
     x = torch.empty(3001, 1001, 2 * run + 1, device="meta")[..., : 2 * run : 2]
     tiling = Tiling(layout.dims_of(out.shape, out.stride(), x.stride()), [layout.Operand(4)] * 2)
-    assert tiling.programs <= out.numel() // 256
+    assert tiling.cut.programs <= out.numel() // 256
 
 
 def test_a_misaligned_narrow_input_says_nothing_good_of_a_wide_one(size_class):

@@ -20,7 +20,7 @@ class Operand(NamedTuple):
     @property
     def start(self) -> int:
         """The address in elements. Rounded up, as narrower inputs may lower the shared alignment."""
-        return -(-self.address // self.itemsize)
+        return cdiv(self.address, self.itemsize)
 
 
 COORDINATE = Operand(0)  # has strides like a tensor, but is only ever worked out and never loaded
@@ -74,6 +74,10 @@ def cdiv(count: int, step: int) -> int:
     return -(-count // step)
 
 
+def round_up(count: int, step: int) -> int:
+    return cdiv(count, step) * step
+
+
 def reach(dims: Iterable[Dim], operand: int) -> int:
     """How far an operand's furthest element lies from its first."""
     return sum((dim.size - 1) * abs(dim.strides[operand]) for dim in dims)
@@ -86,7 +90,7 @@ def divisor(size: int, bits: int) -> tuple[int, int, int]:
     the negative number with the same bits.
     """
     shift = (size - 1).bit_length() - 1
-    magic = -(-(1 << bits + shift) // size)
+    magic = cdiv(1 << bits + shift, size)
     return -size, magic - (1 << bits), shift
 
 

@@ -24,6 +24,7 @@ from gemsedu.ops.dtypes import TRITON_TYPES, in_parts, number, word
 from gemsedu.ops.layout import COORDINATE, Operand, dense_strides, dims_of
 from gemsedu.ops.tiling import Tiling, cuts, for_tile, tile_id, tiles
 from gemsedu.ops.tiling.indexing import offset
+from gemsedu.ops.tiling.problem import MIXED_SLOTS, UNMIXED_SLOTS
 from gemsedu.runtime.launch import Launch
 
 TABLE_BATCH = 256  # how many addresses one launch writes to the table
@@ -157,8 +158,8 @@ class Piece:
 def _batches(tiling: Tiling, one_slot: bool) -> tuple[int, ...]:
     """How many addresses the kernel may take as arguments. A lane takes a step for each to pick its own."""
     if one_slot:
-        return (8, 128)
-    return (4,) if tiling.size >= cuts.LARGE else (8, 64)
+        return (8, UNMIXED_SLOTS)
+    return (MIXED_SLOTS,) if tiling.size >= cuts.LARGE else (8, 64)
 
 
 def _stretches(kinds: list[Kind], most: int) -> Iterator[slice]:

@@ -46,14 +46,12 @@ class Tiling:
 
     def __init__(self, dims: list[Dim], operands: Sequence[Operand], wide: bool = False) -> None:
         problem = Problem(dims, operands, wide)
-        self.cut = cut = cuts.choose(problem)
-        self.size, self.wide = problem.size, problem.wide
-        self.style, self.walk, self.programs = cut.style(), cut.walk(), cut.programs
+        self.cut, self.size, self.wide = cuts.choose(problem), problem.size, problem.wide
 
     def launch(
         self, kernel: Any, dtypes: list, numbers: tuple = (), constants: tuple = (), **options: Any
     ) -> Launch:
         """Prepare `kernel(*pointers, walk, *numbers, STYLE, *constants)`."""
-        numbers, constants = (self.walk, *numbers), (self.style, *constants)
+        numbers, constants = (self.cut.walk(), *numbers), (self.cut.style(), *constants)
         options |= {"wide": self.wide, "num_warps": self.cut.warps}
-        return Launch(kernel, self.programs, dtypes, numbers, constants, **options)
+        return Launch(kernel, self.cut.programs, dtypes, numbers, constants, **options)

@@ -4,9 +4,10 @@ from collections import Counter
 
 from gemsedu.ops.layout import Dim, is_dense, length
 from gemsedu.ops.tiling.box_plans import Box
+from gemsedu.ops.tiling.problem import MIXED_SLOTS, UNMIXED_SLOTS
 
 BANKS, WARP = 32, 32
-TABLE_IF_MIXED = range(5, 129)  # with this many slots, `stack` needs a table only if a box mixes them
+TABLE_IF_MIXED = range(MIXED_SLOTS + 1, UNMIXED_SLOTS + 1)  # slots that need a table only if a box mixes them
 
 
 def cost(box: Box) -> float:

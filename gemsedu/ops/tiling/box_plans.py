@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from triton import next_power_of_2
 
-from gemsedu.ops.layout import Dim, cdiv, is_dense, length, merge
+from gemsedu.ops.layout import Dim, cdiv, is_dense, length, merge, round_up
 from gemsedu.ops.tiling.boxes import Numbers, Source, Window
 from gemsedu.ops.tiling.misaligned import WORD
 from gemsedu.ops.tiling.problem import Problem
@@ -100,10 +100,10 @@ class Box:
         p, vector = self.p, self.effort.vector
         if self.staged(k):
             return self.effort.unit if self.lead and k in p.inputs else 1
-        if k not in p.inputs:  # a coordinate has vectors if they stay within the fastest dim
-            return vector if k == 0 or (self.x[0].size % vector == 0 and not self.ragged) else 1
         if not self.ragged:
-            return vector if p.aligned(k, self.x) >= vector else 1
+            return p.width(k, self.x, vector)
+        if k not in p.inputs:  # rows slide to suit the output, and a coordinate cannot follow
+            return 1 if k else vector
         apart = [dim.strides[k] - dim.strides[0] for dim in p.others(self.x)]
         like_output = gcd(p.operands[k].start, p.operands[0].start, *apart) % vector == 0
         return vector if like_output and is_dense(self.x, k) else 1
@@ -148,7 +148,7 @@ class Box:
             # A second input is often a short row, where every element is divided and a spare dim is dear.
             ranks = (1, 2, 4) if p.inputs[1:] and not p.has_slots else (1, 3)
             x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
-        window = _window(self.columns, self.rows, max(cdiv(self.columns, p.sector) * p.sector // vector, 2))
+        window = _window(self.columns, self.rows, max(round_up(self.columns, p.sector) // vector, 2))
         phase = p.operands[0].start % p.sector
         numbers = Numbers(window, phase, self.ragged, self.margins(), p.spans, source)
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise, product, takewhile
 from math import gcd
 
-from gemsedu.ops.layout import Dim, cdiv, is_dense, length
+from gemsedu.ops.layout import Dim, cdiv, is_dense, length, round_up
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.problem import Problem
 
@@ -21,7 +21,7 @@ def direct(p: Problem, effort: Effort) -> Iterator[Box]:
         if p.has_slots:  # a program that keeps to one slot has only one address to find
             ys.append([dim for dim in p.others(x) if not dim.strides[1]][:2])
         for y, most in product(ys, (effort.capacity, effort.capacity // 4)):
-            columns = _round_up(cdiv(whole, cdiv(whole, most)), p.sector)
+            columns = round_up(cdiv(whole, cdiv(whole, most)), p.sector)
             rows = effort.capacity // max(columns, 2 * effort.vector)
             yield Box(p, effort, x, y if rows > 1 else [], columns, rows)
 
@@ -82,7 +82,7 @@ def _sized(box: Box) -> Iterator[Box]:
     nx, ny, sx, sy = map(length, (box.x, box.y, box.source_x, box.source_y))
     (step_x, step_y), whole = _grain(box), nx + p.overhang(box.x)
     step = step_x if step_x > 1 else p.sector  # of the columns
-    back = _round_up(p.sector - gcd(p.aligned(0, box.x), step), step_x)
+    back = round_up(p.sector - gcd(p.aligned(0, box.x), step), step_x)
 
     def longest(rows: int) -> int:
         """The most columns that the source tile holds, if it has this many rows."""
@@ -92,7 +92,7 @@ def _sized(box: Box) -> Iterator[Box]:
     def most_rows(columns: int) -> int:
         columns, read = (whole, nx) if columns >= nx else (columns, columns + back)
         fit = ny if box.shared else longest(read * sy // nx) * ny // sx
-        steps = min(fit, capacity // _round_up(columns, p.sector), ny) // step_y
+        steps = min(fit, capacity // round_up(columns, p.sector), ny) // step_y
         return cdiv(ny // step_y, cdiv(ny // step_y, steps)) * step_y if steps else 0  # all boxes alike
 
     def most_columns(rows: int) -> int:
@@ -100,10 +100,6 @@ def _sized(box: Box) -> Iterator[Box]:
         lanes = capacity // rows // p.sector * p.sector
         return whole if fit >= nx and lanes >= whole else min(fit - back, lanes, whole - 1) // step * step
 
-    for rows in sorted({most_rows(_round_up(size // p.itemsize, step_x)) for size in RUN_BYTES}):
+    for rows in sorted({most_rows(round_up(size // p.itemsize, step_x)) for size in RUN_BYTES}):
         if rows and (columns := most_columns(rows)) >= max(p.sector, 2 * vector):
             yield replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
-
-
-def _round_up(count: int, step: int) -> int:
-    return cdiv(count, step) * step

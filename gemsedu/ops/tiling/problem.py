@@ -10,6 +10,8 @@ from gemsedu.ops import layout
 from gemsedu.ops.layout import MARK, SECTOR, VECTOR, Axis, Dim, Operand, is_dense, length
 
 INT32_LIMIT = 2**31 - 2**17  # leaves room for the lanes by which the last tile overhangs
+# The most slots whose addresses a large kernel takes as arguments, if its tiles mix slots and if they do not.
+MIXED_SLOTS, UNMIXED_SLOTS = 4, 128
 
 
 class Problem:
@@ -48,6 +50,11 @@ class Problem:
     def aligned(self, k: int, along: Sequence[Dim]) -> int:
         """How many elements of operand `k` can move at once along some dims."""
         return layout.widest_vector(along, self.others(along), k, self.operands[k])
+
+    def width(self, k: int, along: Sequence[Dim], vector: int) -> int:
+        """`vector` or 1. An operand has vectors if aligned, and a coordinate if they stay in one dim."""
+        whole = self.aligned(k, along) >= vector if self.operands[k].itemsize else along[0].size % vector == 0
+        return vector if whole else 1
 
     def whole(self, operands: Sequence[int], along: Sequence[Dim]) -> int:
         """The longest vector of which these operands' rows are made entirely, unless they are still."""

@@ -1,7 +1,7 @@
 """Tiles whose sides are powers of two. They are the fastest kind where every row is aligned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import triton
@@ -45,7 +45,7 @@ class Rectangle:
     warps: int
     vector: int = 1
     across: tuple[int, ...] = ()  # the inputs that are read along y
-    ranks: tuple[int, ...] = (1, 3, 6)  # what the axes are padded to. Each rank is another kernel
+    ranks: tuple[int, ...] = field(kw_only=True)  # what the axes are padded to. Each rank is another kernel
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -56,14 +56,10 @@ class Rectangle:
     def programs(self) -> int:
         return prod(self.counts) * length(self.p.others([*self.x, *self.y]))
 
-    def width(self, k: int) -> int:
-        if not self.p.operands[k].itemsize:  # a coordinate has vectors if they stay within the fastest dim
-            return self.vector if self.x[0].size % self.vector == 0 else 1
-        return self.vector if self.p.aligned(k, self.y if k in self.across else self.x) >= self.vector else 1
-
     def style(self) -> Style:
         every, no = self.p.every, (False,) * len(self.p.every)
-        widths, across = tuple(map(self.width, every)), tuple(k in self.across for k in every)
+        across = tuple(k in self.across for k in every)
+        widths = tuple(self.p.width(k, self.y if across[k] else self.x, self.vector) for k in every)
         vector_y = self.vector if self.across else 1
         return Style(self.p.index, self.rows, self.columns, self.vector, widths, across, no, no, vector_y)
 
