@@ -8,7 +8,7 @@ import triton.language as tl
 
 from gemsedu.ops import tiling
 from gemsedu.ops.tiling import tiles
-from gemsedu.ops.tiling.tiles import load, store, turn
+from gemsedu.ops.tiling.tiles import copy, load, store, turn
 from gemsedu.runtime.launch import Launch
 
 
@@ -47,11 +47,20 @@ def checked_store(ptr, tile, STYLE: tl.constexpr, values):
     store(ptr, tile, STYLE, values)
 
 
+@triton.jit
+def checked_copy(out_ptr, ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
+    if STYLE.kind == "word box" and tile.in_vectors:
+        assert_vectors(out_ptr, tile, STYLE, 0, True)
+        tl.device_assert((tile.places[0] >= 0) & (tile.places[0] < 4 * STYLE.rows), "not in the source tile")
+    copy(out_ptr, ptr, tile, STYLE, OPERAND)
+
+
 def check_promises(monkeypatch):
     def with_asserts(*args, **options):
         # num_stages changes nothing here, but keeps these kernels apart from the real ones in the cache.
-        return Launch(*args, **options | {"debug": True, "sanitize_overflow": False, "num_stages": 1})
+        return Launch(*args, **options | {"debug": True, "num_stages": 1})
 
+    monkeypatch.setattr(tiles, "copy", checked_copy)
     monkeypatch.setattr(tiles, "load", checked_load)
     monkeypatch.setattr(tiles, "turn", checked_turn)
     monkeypatch.setattr(tiles, "store", checked_store)

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 import torch
+import triton
 from ops_support import DEVICE, assert_like_torch, assert_same, forget_plans, needs_gpu, op_object, values
 
 from gemsedu import ops
 from gemsedu.ops import dispatch
+from gemsedu.runtime.compiler import Specialisation
+from gemsedu.runtime.launch import Launch
 
 
 def calls(x, index):
@@ -89,7 +92,16 @@ def test_threads(index):
         list(pool.map(work, range(4)))
 
 
-@pytest.mark.parametrize("most", [2**14, 2**23, 2**30])
+def test_the_signature_that_a_launcher_is_built_for_is_the_compilers(monkeypatch, x):
+    launches = []
+    monkeypatch.setattr(Launch, "__call__", lambda launch, _, addresses: launches.append((launch, addresses)))
+    ops.stack([x, x], 1)
+    ((launch, addresses),) = launches
+    kernel = Specialisation(launch.kernel, launch.stand_ins(addresses), launch.options)
+    assert kernel.signature == kernel.compiled.src.signature
+
+
+@pytest.mark.parametrize("most", [2**14, 2**23, 2**26, 2**30])
 @pytest.mark.parametrize("name", ops.__all__)
 def test_200_random_shapes_compile_at_most_25_kernels(name, most):
     count = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "compiles.py"))["count"]
@@ -122,6 +134,13 @@ def test_a_cuda_graph_replays_on_new_values(x, index):
         x.copy_(values(40, 40, seed=seed))
         graph.replay()
         assert_same(got, run_all(torch, x, index))
+
+
+@needs_gpu
+def test_a_first_call_inside_tritons_async_compile_mode(x, index):
+    forget_plans()
+    with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool):
+        assert_same(run_all(ops, x, index), run_all(torch, x, index))
 
 
 @needs_gpu

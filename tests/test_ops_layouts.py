@@ -12,7 +12,8 @@ from ops_support import DEVICE, DTYPES, REALS, assert_like_torch, assert_same, f
 
 from gemsedu import ops
 from gemsedu.ops import layout
-from gemsedu.ops.tiling import Tiling, cuts, problem
+from gemsedu.ops.tiling import Tiling, box_plans, cuts, problem
+from gemsedu.ops.tiling.word_box_plans import word_boxes
 from gemsedu.perf import workloads
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 33, 64, 101, 256, 301, 640, 1025, 2049, 4096]
@@ -162,6 +163,70 @@ def test_boxes_that_were_not_chosen_are_right_too(size_class, monkeypatch, shape
         )
 
 
+def compare_within(memory, start, name, *args):
+    """Compare with torch through an `out` at `start` in `memory`, which must otherwise stay as it is."""
+    want, expected = getattr(torch, name)(*args), memory.clone()
+    expected[start:][: want.numel()] = want.flatten()
+    forget_plans()
+    getattr(ops, name)(*args, out=memory[start:][: want.numel()].view(want.shape))
+    assert_same(memory, expected)
+
+
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE[:3])
+@pytest.mark.parametrize(
+    ("shape", "dims"),
+    [
+        ((601, 333), (1, 0)),  # each row wraps into the one before
+        ((3, 77, 401), (0, 2, 1)),
+        ((96, 640), (1, 0)),  # no row needs to
+        ((141, 23, 19), (2, 1, 0)),  # into an earlier one
+        ((141, 7, 5, 45), (2, 3, 1, 0)),  # into none
+        ((355, 301), None),  # a stack
+    ],
+)
+def test_word_boxes_are_right_from_any_address(size_class, monkeypatch, shape, dims, dtype):
+    count, boxes = math.prod(shape), []
+    for start in (0, 5):
+        x = values(start + count, dtype=dtype)[start:].view(shape)
+        call = ("permute_copy", x, dims) if dims else ("stack", [row.clone() for row in x], 1)
+        for pick in (0, 0.5, 0.99):
+
+            def choose(p, pick=pick):
+                boxes[:] = word_boxes(p)
+                return boxes[int(pick * len(boxes))]
+
+            monkeypatch.setattr(cuts, "choose", choose)
+            compare_within(values(count + 64, dtype=dtype, seed=1), 3 * start, *call)
+
+
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize(("more", "start"), [(1, 0), (0, 1), (31, 7)])
+def test_a_column_and_an_odd_row_meet_in_a_comb(size_class, monkeypatch, dtype, more, start):
+    rows, columns = 900 // dtype.itemsize, 2048 // dtype.itemsize + more
+    column, row = values(rows, 1, dtype=dtype), values(columns, dtype=dtype, seed=1)
+    kinds = chosen_kinds(monkeypatch)
+    compare_within(values(rows * columns + 64, dtype=dtype, seed=2), start, "fmin", column, row)
+    assert kinds == ["comb"]
+
+
+@pytest.mark.parametrize("size_class", ["large"], indirect=True)
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE[:2])
+@pytest.mark.parametrize("channels", [4, 8, 12, 16])
+def test_a_round_number_of_channels_is_pulled_apart_in_rectangles(size_class, monkeypatch, dtype, channels):
+    kinds = chosen_kinds(monkeypatch)
+    assert_like_torch("permute_copy", values(2, 60, 100, channels, dtype=dtype), (0, 3, 1, 2))
+    assert kinds == ["rectangle"]
+
+
+def chosen_kinds(monkeypatch):
+    """A list that gets the kind of each tile that is chosen from now on."""
+    kinds, choose = [], cuts.choose
+    monkeypatch.setattr(cuts, "choose", lambda p: kinds.append(choose(p).style().kind) or choose(p))
+    return kinds
+
+
 @pytest.mark.parametrize("gap", [0, 1])
 @pytest.mark.parametrize("run", [2, 5, 16, 33])
 def test_an_output_of_short_runs_gets_no_more_programs_than_its_size_needs(run, gap):
@@ -187,3 +252,11 @@ def test_multiply_and_shift_divides_exactly(bits, data):
     assert -(2 ** (bits - 1)) <= magic < 0
     for i in (top, top - top % size, top - top % size - 1, size - 1, data.draw(st.integers(0, top))):
         assert (i * (magic % 2**bits) >> bits) >> shift == i // size
+
+
+@settings(derandomize=True)
+@given(size=st.integers(2, 2**16))
+def test_a_32_bit_product_divides_any_place_in_a_tile_exactly(size):
+    magic, shift = box_plans._reciprocal(size)
+    places = torch.arange(2**15)
+    assert torch.equal(places * magic % 2**32 >> shift, places // size)

@@ -19,8 +19,7 @@ from gemsedu.ops.tiling import Tiling, for_tile, tiles
 
 @triton.jit
 def _copy_tile(tile, STYLE: tl.constexpr, out_ptr, x_ptr):
-    values = tiles.load(x_ptr, tile, STYLE, 1)
-    tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 1))
+    tiles.copy(out_ptr, x_ptr, tile, STYLE, 1)
 
 
 @triton.jit
@@ -54,7 +53,7 @@ class PermuteCopy(Op):
         permuted = [inputs[0].stride(dim) for dim in dims]
         layout = dims_of((*out.shape, parts), in_parts(out.stride(), parts), in_parts(permuted, parts))
         operands = [Operand(dtype.itemsize, address), Operand(dtype.itemsize, alignment)]
-        return Tiling(layout, operands).launch(permute_copy_kernel, [dtype, dtype])
+        return Tiling(layout, operands, copies=True).launch(permute_copy_kernel, [dtype, dtype])
 
     def gradients(self, grad: Tensor, saved: tuple, shapes: list, dims: tuple[int, ...]) -> tuple[Tensor]:
         return (grad.movedim(tuple(range(len(dims))), dims),)

@@ -66,7 +66,7 @@ def _stack_tile(
 ):
     address = _address_of(tiles.offsets(tile, STYLE, 1), addresses, count, STYLE)
     if len(DTYPES) == 1 and not REAL[0]:
-        values = tiles.load(address.to(tl.pointer_type(DTYPES[0])), tile, STYLE, 2)
+        tiles.copy(out_ptr, address.to(tl.pointer_type(DTYPES[0])), tile, STYLE, 2)
     else:
         values = tl.zeros((1, 1), out_ptr.dtype.element_ty)
         for kind in tl.static_range(len(DTYPES)):
@@ -76,7 +76,7 @@ def _stack_tile(
             ptrs = (address - (kind << KIND_SHIFT)).to(tl.pointer_type(DTYPES[kind]))
             loaded = tiles.load(ptrs, tile, STYLE, 2 + kind, mine)
             values = tl.where(mine, tiles.cast(loaded, values.dtype), values)
-    tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 2))
+        tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 2))
 
 
 @triton.jit
@@ -98,11 +98,12 @@ def stack_kernel(
 
 @triton.jit
 def table_kernel(table_ptr, addresses, first):
+    table_ptr += first
     # A program for each 16, since arguments arrive slowly.
     for group in tl.static_range(len(addresses) // 16):
         if tl.program_id(0) == group:
             for i in tl.static_range(16 * group, 16 * group + 16):
-                tl.store(table_ptr + first + i, addresses[i])
+                tl.store(table_ptr + i, addresses[i])
 
 
 class Piece:
@@ -129,10 +130,12 @@ class Piece:
         if any(real):
             strides.append(in_parts((0,) * out.ndim, parts))
             operands.append(COORDINATE)
-        tiling = Tiling(dims_of(shape, *strides), operands, wide=first >= 2**31)
+        copies = dtypes == [out_dtype] and not any(real)
+        tiling = Tiling(dims_of(shape, *strides), operands, first >= 2**31, copies)
 
         one_slot = len(kinds) > 1 and not any(dim.strides[1] for dim in (*tiling.cut.x, *tiling.cut.y))
-        batch = next((batch for batch in _batches(tiling, one_slot) if batch >= len(kinds)), TABLE_BATCH)
+        batches = _batches(tiling, one_slot, len(distinct))
+        batch = next((batch for batch in batches if batch >= len(kinds)), TABLE_BATCH)
         self.inputs, self.padding = slice(1 + start, 1 + start + len(kinds)), (0,) * (-len(kinds) % batch)
         self.tags = [distinct.index(kind) << KIND_SHIFT.value for kind in kinds] if distinct[1:] else []
         self.fills = {
@@ -143,6 +146,8 @@ class Piece:
         pointers = [out_dtype, torch.int64] if self.fills else [out_dtype]
         constants = (tuple(TRITON_TYPES[dtype] for dtype in dtypes), real, one_slot and not self.fills)
         self.launch = tiling.launch(stack_kernel, pointers, (first, len(kinds)), constants)
+        if self.fills:
+            self.fills[0].alongside.append((self.launch, (0, 0)))
 
     def __call__(self, tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
         sources = addresses[self.inputs]
@@ -155,11 +160,13 @@ class Piece:
         self.launch((tensors[0], table, *tensors[1:]), (addresses[0], table.data_ptr()))
 
 
-def _batches(tiling: Tiling, one_slot: bool) -> tuple[int, ...]:
+def _batches(tiling: Tiling, one_slot: bool, kinds: int) -> tuple[int, ...]:
     """How many addresses the kernel may take as arguments. A lane takes a step for each to pick its own."""
     if one_slot:
         return (8, UNMIXED_SLOTS)
-    return (MIXED_SLOTS,) if tiling.size >= cuts.LARGE else (8, 64)
+    if tiling.size < cuts.LARGE:
+        return (8, 64)
+    return (MIXED_SLOTS if kinds == 1 else MIXED_SLOTS // 2,)  # each kind's load needs the steps again
 
 
 def _stretches(kinds: list[Kind], most: int) -> Iterator[slice]:

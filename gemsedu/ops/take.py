@@ -64,10 +64,8 @@ class Take(Op):
         dims = dims_of((*out.shape, parts), *strides[: parts + 1])
         tiling = Tiling(dims, operands[: parts + 1], wide=max(count, reach(source, 0) + 1) >= 2**31)
         numbers = (axis(source, 1, tiling.wide, ranks=(1, 2, 6)),)
-        # Only a debug build keeps its asserts, and it would also check every sum for overflow.
-        launch = tiling.launch(
-            take_kernel, [dtype, dtype, torch.int64], numbers, debug=True, sanitize_overflow=False
-        )
+        # Only a debug build keeps its asserts.
+        launch = tiling.launch(take_kernel, [dtype, dtype, torch.int64], numbers, debug=True)
 
         def run(tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
             try:

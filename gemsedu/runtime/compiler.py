@@ -60,6 +60,11 @@ class Specialisation:
         return {p.name: self.arguments[p.name] for p in self.kernel.params if p.is_constexpr}
 
     @property
+    def signature(self) -> dict[str, Any]:
+        """The type of each parameter, as Triton writes it."""
+        return {name: type_ for name, (type_, _) in zip(self.arguments, self._traits, strict=True)}
+
+    @property
     def runtime_arguments(self) -> list[tuple[str, Any]]:
         """What the compiled kernel receives, by name: tuples flattened, constants left out."""
         return [

@@ -10,14 +10,13 @@ from functools import partial
 from typing import Any
 
 import torch
-import triton
 from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-defined]
 
 from gemsedu.runtime import interception
 from gemsedu.runtime.interception import watched
+from gemsedu.runtime.warmup import TRITON_3_6, compile_all
 
 _loading = threading.RLock()  # Triton shows a kernel to other threads before it has finished loading it
-_TRITON_3_6 = triton.__version__.startswith("3.6.")
 # The public forms cost a microsecond each. A build of torch without CUDA lacks these, and never needs them.
 _current_device: Any = getattr(torch._C, "_cuda_getDevice", None)
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
@@ -70,9 +69,12 @@ class Launch:
         wide: bool = False,
         **options: Any,
     ) -> None:
-        self.kernel, self.dtypes, self.options = kernel, dtypes, options
+        self.kernel, self.dtypes = kernel, dtypes
+        # Triton would write a check for every sum, which takes time even where it is dropped again.
+        self.options = {"sanitize_overflow": False, **options}
         self.numbers, self.constants, self.wide = numbers, constants, wide
         self._grid, self._fixed = (programs, 1, 1), (*numbers, *constants)
+        self.alongside: list[tuple[Launch, Sequence]] = []  # launches to compile with it, and their addresses
         self._launcher: Callable[..., None] | None = None
 
     def __call__(self, tensors: Sequence[torch.Tensor], addresses: Sequence) -> None:
@@ -86,7 +88,7 @@ class Launch:
         else:
             with _loading, torch.cuda.device(tensors[0].device):
                 if not self._launcher:
-                    self._bind(self.compile(addresses))
+                    self._load(addresses)
                 self(tensors, addresses)
 
     def stand_ins(self, addresses: Sequence) -> tuple:
@@ -94,8 +96,10 @@ class Launch:
         further = _stand_in(tuple(addresses[len(self.dtypes) :]), wide=True)
         return (*map(_Pointer, self.dtypes), *further, *_stand_in(self.numbers, self.wide), *self.constants)
 
-    def compile(self, addresses: Sequence) -> Any:
-        return self.kernel.warmup(*self.stand_ins(addresses), grid=self._grid, **self.options)
+    def _load(self, addresses: Sequence) -> None:
+        launches = [*self.alongside, (self, addresses)]
+        calls = [(launch.kernel, launch.stand_ins(own), launch.options) for launch, own in launches]
+        self._bind(compile_all(calls)[-1])
 
     def _simulate(self, tensors: Sequence[torch.Tensor], addresses: Sequence) -> None:
         count = len(self.dtypes)
@@ -108,11 +112,9 @@ class Launch:
         self._device, self._only_gpu = _current_device(), torch.cuda.device_count() == 1
         launcher = compiled.run  # loads the kernel, which sets `compiled.function`
         self._middle: tuple = (compiled.function, compiled.packed_metadata, None, None, None)  # no hooks
-        if _TRITON_3_6:  # skip its Python layer, which only makes scratch memory that we never ask for
+        if TRITON_3_6:  # skip its Python layer, which only makes scratch memory that we never ask for
             self._middle = (compiled.function, False, False, None, None, *self._middle[1:])
-        self._launcher = (
-            launcher.launch if _TRITON_3_6 else launcher
-        )  # last, as another thread may be looking
+        self._launcher = launcher.launch if TRITON_3_6 else launcher  # last: another thread may be looking
 
 
 def allocator(

@@ -1,7 +1,11 @@
 """Spreads an op's work over programs: `Tiling` on the host, and `for_tile` in the kernel.
 
-`cuts` asks a `problem` about its layout, and chooses between two kinds of tile: `rectangles` where rows are
-aligned, and `boxes` where they are not. An op's kernel treats both alike, through `tiles`.
+`cuts` asks a `problem` about its layout, and chooses a kind of tile. An op's kernel treats all alike, through
+`tiles`. Read those three and `rectangles` first. The other kinds are only for rows that are misaligned:
+
+- `combs`, where every input is broadcast;
+- `word_boxes`, for a transposing copy with long runs;
+- `boxes`, for the rest.
 """
 
 from collections.abc import Sequence
@@ -13,9 +17,11 @@ import triton.language as tl
 from gemsedu.ops.layout import Dim, Operand
 from gemsedu.ops.tiling import cuts
 from gemsedu.ops.tiling.boxes import for_box
+from gemsedu.ops.tiling.combs import for_comb
 from gemsedu.ops.tiling.indexing import offset
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.rectangles import for_rectangle
+from gemsedu.ops.tiling.word_boxes import for_word_box
 from gemsedu.runtime.launch import Launch
 
 
@@ -35,17 +41,23 @@ def for_tile(body: tl.constexpr, args, walk, STYLE: tl.constexpr):
     pid, starts = tile_id(walk, STYLE), ()
     for k in tl.static_range(len(STYLE.widths)):
         starts += (offset(pid, walk.grid, k),)  # type: ignore[assignment]
-    if walk.box is None:
+    if STYLE.kind == "rectangle":
         for_rectangle(body, args, pid, starts, walk, STYLE)
-    else:
+    elif STYLE.kind == "comb":
+        for_comb(body, args, pid, starts, walk, STYLE)
+    elif STYLE.kind == "box":
         for_box(body, args, pid, starts, walk, STYLE)
+    else:
+        for_word_box(body, args, pid, starts, walk, STYLE)
 
 
 class Tiling:
-    """How a kernel that is built on `for_tile` walks `dims`."""
+    """How a kernel that is built on `for_tile` walks `dims`. It `copies` if all it calls is `tiles.copy`."""
 
-    def __init__(self, dims: list[Dim], operands: Sequence[Operand], wide: bool = False) -> None:
-        problem = Problem(dims, operands, wide)
+    def __init__(
+        self, dims: list[Dim], operands: Sequence[Operand], wide: bool = False, copies: bool = False
+    ) -> None:
+        problem = Problem(dims, operands, wide, copies)
         self.cut, self.size, self.wide = cuts.choose(problem), problem.size, problem.wide
 
     def launch(
@@ -53,5 +65,5 @@ class Tiling:
     ) -> Launch:
         """Prepare `kernel(*pointers, walk, *numbers, STYLE, *constants)`."""
         numbers, constants = (self.cut.walk(), *numbers), (self.cut.style(), *constants)
-        options |= {"wide": self.wide, "num_warps": self.cut.warps}
+        options |= {"wide": self.wide, **self.cut.options}
         return Launch(kernel, self.cut.programs, dtypes, numbers, constants, **options)

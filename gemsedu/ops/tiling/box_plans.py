@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from triton import next_power_of_2
 
-from gemsedu.ops.layout import Dim, cdiv, is_dense, length, merge, round_up
+from gemsedu.ops.layout import Axis, Dim, cdiv, is_dense, length, merge, round_up
 from gemsedu.ops.tiling.boxes import Numbers, Source, Window
+from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.misaligned import WORD
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style, Walk
@@ -40,8 +41,8 @@ class Box:
     lead: int = 0  # the input whose misalignment the source tile follows, if any
 
     @property
-    def warps(self) -> int:
-        return self.effort.warps
+    def options(self) -> dict[str, Any]:
+        return {"num_warps": self.effort.warps}
 
     @cached_property
     def counts(self) -> tuple[int, int]:
@@ -49,13 +50,28 @@ class Box:
         return cdiv(length(self.x) + self.p.overhang(self.x), self.columns), cdiv(length(self.y), self.rows)
 
     @cached_property
+    def rest(self) -> list[Dim]:
+        """The dims whose every element gets programs of its own."""
+        return self.p.others([*self.x, *self.y])
+
+    @property
+    def down_first(self) -> bool:
+        """Whether programs go along y first, as the cache would not keep an input's runs for a whole x."""
+        return bool(self.source_x) and self.counts[0] > max(self.counts[1], 512)
+
+    @cached_property
     def programs(self) -> int:
-        return prod(self.counts) * length(self.p.others([*self.x, *self.y]))
+        return prod(self.counts) * length(self.rest)
 
     @cached_property
     def ragged(self) -> int:
         """How many elements whole vectors may leave at either end of a row."""
         return max(self.effort.vector - gcd(self.p.aligned(0, self.x), length(self.x)), 0)
+
+    @property
+    def vectors(self) -> int:
+        """How many lanes a row takes."""
+        return max(round_up(self.columns, self.p.sector) // self.effort.vector, 2)
 
     @property
     def rank(self) -> int:
@@ -121,6 +137,7 @@ class Box:
     def style(self) -> Style:
         (capacity, warps, vector, unit), every = self.effort, self.p.every
         return Style(
+            kind="box",
             index=self.p.index,
             rows=capacity // vector,
             columns=vector,
@@ -132,29 +149,30 @@ class Box:
             unit=unit,
             lead=self.lead,
             sector=self.p.sector,
-            # Each step is compiled apart, which takes too long with several inputs.
-            ends=(128 * warps, 32 * warps) if self.source_x and not self.p.inputs[1:] else (32 * warps,),
+            # Longer steps are faster, but take too long to compile with several inputs.
+            ends=32 * warps * (2 if self.source_x and not self.p.inputs[1:] else 1),
         )
 
     def walk(self) -> Walk:
-        p, (across, down), vector = self.p, self.counts, self.effort.vector
+        p, (across, down) = self.p, self.counts
         tiles: list[tuple[int, ...]] = [(across, self.columns, 0), (down, 0, self.rows)]
-        source: Source | tuple[()] = ()
+        source: tuple = ()
         if self.source_x:
             tiles = [(count, *step, *self.on_source(*step)) for count, *step in tiles]
+            tiles = tiles[::-1] if self.down_first else tiles
             x = p.axis(self.x, (4,), known=[k for k in p.every if not self.staged(k)])
-            y, source = p.axis(self.y, (self.rank,)), self._source()
+            y, source = p.axis(self.y, (self.rank,)), self.source()
         else:
             # A second input is often a short row, where every element is divided and a spare dim is dear.
             ranks = (1, 2, 4) if p.inputs[1:] and not p.has_slots else (1, 3)
             x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
-        window = _window(self.columns, self.rows, max(round_up(self.columns, p.sector) // vector, 2))
+        window = _window(self.columns, self.rows, self.vectors)
         phase = p.operands[0].start % p.sector
         numbers = Numbers(window, phase, self.ragged, self.margins(), p.spans, source)
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
 
     def margins(self) -> tuple[int, int, int]:
-        x, y, rest = map(self._margin, (self.x, self.y, self.p.others([*self.x, *self.y])))
+        x, y, rest = map(self._margin, (self.x, self.y, self.rest))
         return x, y, rest * prod(self.counts)
 
     def _margin(self, dims: Sequence[Dim]) -> int:
@@ -174,33 +192,39 @@ class Box:
                 inside[dim] = Dim(dim.size, (step * length(dims[:i]),))
         return merge(inside[dim] for dim in self.x), merge(inside[dim] for dim in self.y)
 
-    def _source(self) -> Source:
-        p, (columns, rows), (x, y) = self.p, self.source_size(), self.places()
+    def source_axes(self) -> tuple[Axis, Axis]:
+        p = self.p
         still = [k for k in p.every if not p.operands[k].itemsize and not p.varies(k, self.source_y)]
+        x = p.axis(self.source_x, (4,), known=p.every[1:])
+        return x, p.axis(self.source_y, (self.rank,), known=still)
+
+    def source(self) -> tuple:
+        (columns, rows), (x, y) = self.source_size(), self.places()
         return Source(
-            x=p.axis(self.source_x, (4,), known=p.every[1:]),
-            y=p.axis(self.source_y, (self.rank,), known=still),
+            *self.source_axes(),
             window=_window(columns, rows, self.pitch(columns)),
             back=(*self.on_source(self.back, 0), self.back),
-            by_x=_terms(x, 1),
+            # Slots double the kernels, so their wide elements, which have time, share one for any terms.
+            by_x=_terms(x, 3 if self.p.has_slots and self.p.itemsize >= 4 else 1),
             by_y=_terms(y, self.rank),
         )
 
 
-def _inverse(size: int) -> int:
-    """`2**32 / size`, rounded up, as an int32. It divides exactly while both numbers are under `2**16`."""
-    return (cdiv(2**32, size) + 2**31) % 2**32 - 2**31
-
-
 def _window(columns: int, rows: int, pitch: int) -> Window:
-    return Window(columns, rows, -pitch, _inverse(pitch))
+    return Window(columns, rows, -pitch, inverse(pitch))
+
+
+def _reciprocal(size: int) -> tuple[int, int]:
+    """A factor and a shift that divide any number under `2**15` by `size` exactly, within 32 bits."""
+    shift = 15 + (size - 1).bit_length()
+    return (cdiv(1 << shift, size), shift) if size < 2**15 else (0, 0)
 
 
 def _terms(dims: Sequence[Dim], rank: int) -> tuple:
     """What `boxes._place` needs to find offsets along `dims`, padded to `rank` of them."""
     strides = [dim.strides[0] for dim in dims] or [0]
     carries = [
-        (_inverse(length(dims[:i])), strides[i] - dims[i - 1].size * strides[i - 1])
+        (*_reciprocal(length(dims[:i])), strides[i] - dims[i - 1].size * strides[i - 1])
         for i in range(1, len(dims))
     ]
-    return strides[0], *carries, *[(0, 0)] * (rank - len(strides))
+    return strides[0], *carries, *[(0, 0, 0)] * (rank - len(strides))

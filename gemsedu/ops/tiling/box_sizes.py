@@ -15,7 +15,7 @@ RUN_BYTES = (64, 128, 256, 512, 1024, 4096)  # the lengths that are tried for th
 
 def direct(p: Problem, effort: Effort) -> Iterator[Box]:
     """Boxes whose inputs are read in the output's order."""
-    for x in _output_runs(p, effort):
+    for x in output_runs(p, effort):
         whole = length(x) + p.overhang(x)
         ys = [p.others(x)[:2]]
         if p.has_slots:  # a program that keeps to one slot has only one address to find
@@ -31,8 +31,8 @@ def staged(p: Problem, effort: Effort) -> Iterator[Box]:
     moving = [k for k in p.streams if p.order(k)]
     if not moving or (p.has_slots and p.turned() not in ((), tuple(p.inputs))):  # slots share one source tile
         return
-    k = min(moving, key=lambda k: sum(is_dense(x, k) for x in _runs(p.dims, k)))
-    for x, source_x in product(_output_runs(p, effort), _runs(p.order(k), k)):
+    k = min(moving, key=lambda k: sum(is_dense(x, k) for x in runs(p.dims, k)))
+    for x, source_x in product(output_runs(p, effort), runs(p.order(k), k)):
         y, source_y = [dim for dim in source_x if dim not in x], [dim for dim in x if dim not in source_x]
         # With rows of every slot in x, the first and last y would be margin from end to end.
         if not is_dense(x, k) and not (y and p.has_slots and not p.turned()):
@@ -42,14 +42,14 @@ def staged(p: Problem, effort: Effort) -> Iterator[Box]:
                 yield from _sized(replace(box, lead=k))
 
 
-def _runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
+def runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
     """The first one, two or more of `dims`, as far as operand `k` goes on evenly from each into the next."""
     even = takewhile(lambda pair: pair[0].size * pair[0].strides[k] == pair[1].strides[k], pairwise(dims))
     return [dims[: count + 1] for count in range(min(len(list(even)) + 1, MOST_DIMS))]
 
 
-def _output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
-    return [x for x in _runs(p.dims, 0) if is_dense(x, 0) and length(x) >= 2 * effort.vector]
+def output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
+    return [x for x in runs(p.dims, 0) if is_dense(x, 0) and length(x) >= 2 * effort.vector]
 
 
 def _can_follow(box: Box, lead: int) -> bool:

@@ -12,7 +12,8 @@ import triton
 import triton.language as tl
 
 from gemsedu.ops.layout import Axis
-from gemsedu.ops.tiling.indexing import offset, within
+from gemsedu.ops.tiling.ends import for_ends, is_whole, margin_of
+from gemsedu.ops.tiling.indexing import divide, offset, unsigned, within
 from gemsedu.ops.tiling.tiles import Frame, Tile
 
 
@@ -22,7 +23,7 @@ class Window(NamedTuple):
     columns: int
     rows: int
     minus_pitch: int
-    inverse: int  # of the pitch, for `_divide`
+    inverse: int  # of the pitch, for `divide`
 
 
 class Source(NamedTuple):
@@ -40,12 +41,7 @@ class Numbers(NamedTuple):
     ragged: int  # how many elements whole vectors may leave at either end of a row
     margins: tuple[int, int, int]  # how many columns, rows and programs may reach the very end of an input
     spans: tuple[int, ...]  # one more than each operand's last offset
-    source: Source | tuple[()]
-
-
-@triton.jit
-def _divide(small, inverse):
-    return tl.umulhi(small.to(tl.uint32), tl.cast(inverse, tl.uint32)).to(tl.int32)
+    source: tuple  # a `Source`, `word_boxes.Blocks`, or empty
 
 
 @triton.jit
@@ -53,7 +49,9 @@ def _place(small, terms):
     """Like `offset`, in fewer instructions. Each further term is what a carry into the next dim adds."""
     total = small * tl.cast(terms[0], tl.int32)
     for i in tl.static_range(1, len(terms)):
-        total += _divide(small, terms[i][0]) * tl.cast(terms[i][1], tl.int32)
+        magic, shift, carry = terms[i]
+        quotient = unsigned(small) * tl.cast(magic, tl.uint32) >> tl.cast(shift, tl.uint32)
+        total += quotient.to(tl.int32) * tl.cast(carry, tl.int32)
     return total
 
 
@@ -70,16 +68,10 @@ def _source(source, first_x, first_y, starts, STYLE: tl.constexpr):
     if STYLE.lead > 0:
         shift = (starts[STYLE.lead] + offset(first_y, source.y, STYLE.lead) + first_x).to(tl.int32) & (U - 1)
     lane = U * tl.arange(0, STYLE.rows * STYLE.columns // U)[:, None] - shift
-    row, column = _divide(lane + (U - 1), window.inverse), tl.arange(0, U)[None, :]
+    row, column = divide(lane + (U - 1), window.inverse), tl.arange(0, U)[None, :]
     x, y = first_x + lane + row * window.minus_pitch, first_y + row
     in_rows = within(x + (U - 1), end_x + (U - 1)) & within(y, end_y)
     return (x, y, column, in_rows, in_rows & within(x + column, end_x)), shift
-
-
-@triton.jit
-def _is_whole(x, length, margin, VECTOR: tl.constexpr):
-    """Whether a vector that starts at `x` lies within its row, with the margin to spare."""
-    return within(x - margin, tl.maximum(length - 2 * margin - (VECTOR - 1), 0))
 
 
 @triton.jit
@@ -88,21 +80,16 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     box, window, frame = walk.box, walk.box.window, Frame(walk.x, walk.y, starts, walk.box.spans)
     first_x, first_y = offset(pid, walk.grid, N), offset(pid, walk.grid, N + 1)
     rows, phase = tl.minimum(window.rows, walk.y.length - first_y), box.phase + starts[0]
-
-    # A wide read would stick out of an input's very end, so a box that reaches one leaves a margin.
-    some_columns, some_rows, some_programs = box.margins
-    at_start = (first_y < some_rows) & (pid < some_programs)
-    at_end = (first_y + rows > walk.y.length - some_rows) & (pid >= walk.grid.length - some_programs)
-    margin = tl.where(at_start | at_end, some_columns, 0)
+    margin = margin_of(pid, first_y, rows, walk)[0]
 
     # Each row of the tile is one vector. Two programs that write parts of one sector are slow, so every run
     # slides back to the start of a sector, and leaves its own last, cut sector to the next program.
     lane, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.vector)[None, :]
-    row = _divide(lane, window.inverse)
+    row = divide(lane, window.inverse)
     skew = (phase + first_x + offset(first_y + row, walk.y, 0)) & (STYLE.sector - 1)
     step = (lane + row * window.minus_pitch) * STYLE.vector
     x, mine = first_x + step - skew, (step | (STYLE.sector - 1)) < window.columns + skew
-    mask = (row < rows) & mine & _is_whole(x, walk.x.length, margin, STYLE.vector)
+    mask = (row < rows) & mine & is_whole(x, walk.x.length, margin, STYLE.vector)
 
     source, places = None, None
     if len(box.source) > 0:
@@ -116,27 +103,4 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     body(Tile(frame, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
 
     if STYLE.vector > 1:
-        left = tl.where(margin > 0, margin + (STYLE.vector - 1), box.ragged)
-        if (first_x < left) | (first_x + window.columns > walk.x.length - left):
-            _for_ends(body, args, frame, (first_x, first_y, window.columns, rows), phase, margin, left, STYLE)
-
-
-@triton.jit
-def _for_ends(body: tl.constexpr, args, frame, window, phase, margin, left, STYLE: tl.constexpr):
-    """Move singly what the vectors have left, which lies within `left` elements of either end of a row."""
-    first_x, first_y, columns, rows = window
-    length = frame.x.length
-    width = tl.maximum(tl.minimum(columns, length - first_x), 0)
-    head = tl.minimum(tl.maximum(left - first_x, 0), width)
-    count = tl.minimum(head + tl.maximum(first_x + width + left - length, 0), width).to(tl.int32)  # in a row
-    done, todo = 0, rows.to(tl.int32) * count
-    for step in tl.static_range(len(STYLE.ends)):  # a margin can hold many, so wide steps come first
-        while done + (0 if step == len(STYLE.ends) - 1 else STYLE.ends[step]) < todo:
-            i = done + tl.arange(0, STYLE.ends[step])[:, None]
-            row = (i.to(tl.uint32) // count.to(tl.uint32)).to(tl.int32)
-            x, y = first_x + (i - row * count), first_y + row
-            x += tl.where(x < first_x + head, 0, width - count)
-            start = x - ((phase + offset(y, frame.y, 0) + x) & (STYLE.vector - 1))
-            mask = (i < todo) & ~_is_whole(start, length, margin, STYLE.vector)
-            body(Tile(frame, x, y, tl.zeros((1, 1), tl.int32), mask, mask, False, None, None), STYLE, *args)
-            done += STYLE.ends[step]
+        for_ends(body, args, frame, box, first_x, first_y, margin, walk.y.length, 0, STYLE)

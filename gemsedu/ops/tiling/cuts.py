@@ -1,7 +1,7 @@
 """Chooses how to cut an op's work into tiles. This is where the speed comes from.
 
 Memory is fastest when each program reads and writes long, aligned runs. Where the layout has those, a
-rectangle will do. Otherwise a box makes them. The sizes were tuned on an H100. Any cut gives the same result.
+rectangle will do. Other tiles have to make them. Sizes were tuned on an H100. Any cut gives one result.
 """
 
 from collections.abc import Iterator
@@ -11,8 +11,10 @@ from triton import next_power_of_2
 from gemsedu.ops.layout import SECTOR, Dim, is_dense, length
 from gemsedu.ops.tiling import box_costs, box_sizes
 from gemsedu.ops.tiling.box_plans import Box, Effort
+from gemsedu.ops.tiling.combs import Comb
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.rectangles import Rectangle
+from gemsedu.ops.tiling.word_box_plans import word_boxes
 
 LARGE = 2**20  # below this many elements, the launch takes longer than the plainest kernel
 PLAIN_COST = 4  # a guess at the plain tile's time on an awkward layout. A mostly empty box takes longer
@@ -25,8 +27,8 @@ SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (32, 32, 8)}
 def choose(p: Problem) -> Rectangle | Box:
     if p.size < LARGE:
         return _plain(p)
-    if aligned := _transpose(p) or _flat(p) or _outer(p):
-        return aligned
+    if tile := _channels(p) or _transpose(p) or _flat(p) or _outer(p):
+        return tile
     box = min(boxes(p), key=box_costs.cost, default=None)
     return box if box and box_costs.cost(box) < PLAIN_COST else _plain(p)
 
@@ -48,9 +50,9 @@ def _flat(p: Problem) -> Rectangle | None:
         return None
     vector = min([p.vector, *(p.aligned(k, p.dims) for k in cached)])
     if vector < p.vector:
-        # A box does better, except on short rows of bytes, where too many elements are at the ends.
-        short = p.dims[0].size < 8192 and all(p.varies(k, p.dims[:1]) for k in cached)
-        if not (p.itemsize == 1 and p.streams and short):
+        # Each element of a broadcast row then takes a division for each dim. Memory leaves time for a few.
+        rows = all(p.varies(k, p.dims[:1]) for k in cached)
+        if not (p.streams and rows and len(p.dims) <= 2 * p.itemsize):
             return None
         vector = vector if 2 * vector == p.vector else p.vector  # or the cached input is read singly
     # A thread that only waits for memory does best with one vector. One with less to read or write needs two.
@@ -61,10 +63,12 @@ def _flat(p: Problem) -> Rectangle | None:
 def _outer(p: Problem) -> Rectangle | None:
     """Parts of a few rows, if every input is broadcast. A thread then uses what it has read several times."""
     x, columns = p.dims[:1], 32 * p.vector
-    aligned = p.whole([0, *p.inputs], x) == p.vector
-    if p.streams or not p.inputs or not p.dims[1:] or not aligned or length(x) < 4 * columns:
+    if p.streams or not p.inputs or not p.dims[1:] or length(x) < 4 * columns:
         return None
-    return Rectangle(p, x, p.dims[1:], 16, columns, 4, p.vector, ranks=(1, 6))
+    if p.whole([0, *p.inputs], x) == p.vector:
+        return Rectangle(p, x, p.dims[1:], 16, columns, 4, p.vector, ranks=(1, 6))
+    comb = Comb(p, x, p.dims[1:2], 16, columns, 4, p.vector, ranks=(1,))
+    return comb if is_dense(x, 0) and _lanes(comb) < 2 else None
 
 
 def _transpose(p: Problem) -> Rectangle | None:
@@ -87,8 +91,26 @@ def _transpose(p: Problem) -> Rectangle | None:
         if several or min(wide, rows * columns // wide) * p.itemsize >= SECTOR
     ]
     # The first that is nearly full, or else the fullest.
-    tile = min(tiles, key=lambda tile: max(tile.programs * rows * columns / p.size, 1.25), default=None)
-    return tile if tile and tile.programs * rows * columns <= 1.6 * p.size else None
+    tile = min(tiles, key=lambda tile: max(_lanes(tile), 1.25), default=None)
+    return tile if tile and _lanes(tile) <= 1.6 else None
+
+
+def _channels(p: Problem) -> Rectangle | None:
+    """Pull a few interleaved channels apart. In a box, a round number of them would crowd into one bank."""
+    if p.itemsize > 2 or len(p.inputs) > 1 or not p.turned():
+        return None
+    (k,) = p.inputs
+    x, y = p.dims[:1], p.order(k)[:1]
+    vector, rows = min(p.whole([0], x), p.whole([k], y)), next_power_of_2(length(y))
+    if vector < 4 or rows * p.itemsize > SECTOR or not is_dense([*y, *x], k):
+        return None
+    tile = Rectangle(p, x, y, rows, 1024 * p.vector // rows, 8, vector, (k,), ranks=(3,))
+    return tile if _lanes(tile) < 2.5 else None
+
+
+def _lanes(tile: Rectangle) -> float:
+    """How many lanes there are for each element: 1 if none is idle."""
+    return tile.programs * tile.rows * tile.columns / tile.p.size
 
 
 def _axes(p: Problem, k: int) -> tuple[list[Dim], list[Dim]]:
@@ -113,7 +135,5 @@ def boxes(p: Problem) -> Iterator[Box]:
     # Threads that write half a vector each meet less often in a bank of shared memory.
     staged = Effort(1024 * p.vector, 8, p.vector // 2, unit=p.vector if p.itemsize < 8 else 1)
     yield from box_sizes.staged(p, staged)
-    if p.itemsize == 1:  # a larger tile wastes less, which is worth a few more kernels
-        larger = box_sizes.staged(p, staged._replace(capacity=2 * staged.capacity))
-        most_dims = 1 if p.has_slots else 2
-        yield from (box for box in larger if box.lead and box.rank == 1 and len(box.x) <= most_dims)
+    if p.copies and p.itemsize <= 4 and p.turned():
+        yield from word_boxes(p)

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from gemsedu.ops.layout import cdiv
+
 
 @triton.jit
 def unsigned(index):
@@ -13,6 +15,17 @@ def unsigned(index):
 def within(index, size):
     """`0 <= index < size`, in one comparison: seen as unsigned, a negative number is huge."""
     return unsigned(index) < unsigned(size + index * 0)
+
+
+def inverse(size: int) -> int:
+    """`2**32 / size`, rounded up, as an int32."""
+    return (cdiv(2**32, size) + 2**31) % 2**32 - 2**31
+
+
+@triton.jit
+def divide(small, inverse):
+    """`small // size`, given `inverse(size)`. It is exact while both numbers are under `2**16`."""
+    return tl.umulhi(small.to(tl.uint32), tl.cast(inverse, tl.uint32)).to(tl.int32)
 
 
 @triton.jit

@@ -11,14 +11,14 @@ from gemsedu.ops.layout import MARK, SECTOR, VECTOR, Axis, Dim, Operand, is_dens
 
 INT32_LIMIT = 2**31 - 2**17  # leaves room for the lanes by which the last tile overhangs
 # The most slots whose addresses a large kernel takes as arguments, if its tiles mix slots and if they do not.
-MIXED_SLOTS, UNMIXED_SLOTS = 4, 128
+MIXED_SLOTS, UNMIXED_SLOTS = 8, 128
 
 
 class Problem:
     """An op's dims, fastest first, and its operands. Operand 0 is the output."""
 
-    def __init__(self, dims: Sequence[Dim], operands: Sequence[Operand], wide: bool) -> None:
-        self.dims, self.operands = layout.simplify(dims, len(operands)), operands
+    def __init__(self, dims: Sequence[Dim], operands: Sequence[Operand], wide: bool, copies: bool) -> None:
+        self.dims, self.operands, self.copies = layout.simplify(dims, len(operands)), operands, copies
         self.size, self.every = length(self.dims), range(len(operands))
         self.inputs = [k for k in self.every if k and operands[k].itemsize]
         # The inputs that are not broadcast, and so come from memory and not from the cache.

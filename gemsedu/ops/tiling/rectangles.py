@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 import triton
 import triton.language as tl
@@ -48,6 +49,10 @@ class Rectangle:
     ranks: tuple[int, ...] = field(kw_only=True)  # what the axes are padded to. Each rank is another kernel
 
     @property
+    def options(self) -> dict[str, Any]:
+        return {"num_warps": self.warps}
+
+    @property
     def counts(self) -> tuple[int, int]:
         """How many rectangles it takes to cover x, and y."""
         return cdiv(length(self.x), self.columns), cdiv(length(self.y), self.rows)
@@ -61,7 +66,8 @@ class Rectangle:
         across = tuple(k in self.across for k in every)
         widths = tuple(self.p.width(k, self.y if across[k] else self.x, self.vector) for k in every)
         vector_y = self.vector if self.across else 1
-        return Style(self.p.index, self.rows, self.columns, self.vector, widths, across, no, no, vector_y)
+        shape = (self.rows, self.columns, self.vector)
+        return Style("rectangle", self.p.index, *shape, widths, across, no, no, vector_y)
 
     def walk(self) -> Walk:
         p, (across, down) = self.p, self.counts

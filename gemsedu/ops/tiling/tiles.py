@@ -1,7 +1,7 @@
 """What an op's kernel does with its tile: find offsets, load, and store.
 
 A tile's columns run along the axis `x` and its rows along `y`. An axis may span several of a tensor's dims.
-Operands are numbered, and 0 is the output. `rectangles` and `boxes` make the tiles.
+Operands are numbered, and 0 is the output. Each kind of tile has a module that makes it.
 """
 
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ import triton.language as tl
 
 from gemsedu.ops.layout import Axis
 from gemsedu.ops.tiling.indexing import offset, unsigned, within
-from gemsedu.ops.tiling.misaligned import load_in_words
+from gemsedu.ops.tiling.misaligned import cut_words, gather_words, load_around, transpose_words, unpack
 
 
 class Style(NamedTuple):
     """What a kernel is compiled for. No size is part of it, so one kernel serves every shape of its kind."""
 
+    kind: str  # of tile
     index: tl.dtype
     rows: int
     columns: int
@@ -28,11 +29,12 @@ class Style(NamedTuple):
     overreads: tuple[bool, ...]  # whether it is read in wide pieces that may stick out of its rows
     # For a rectangle:
     vector_y: int = 1  # the elements that move at once along y
-    # For a box:
-    unit: int = 1  # the columns of its source tile
+    # For the other kinds:
+    unit: int = 1  # the columns of a box's source tile
     lead: int = 0  # the input whose misalignment the source tile follows, if any
+    pack: int = 1  # the elements in a word
     sector: int = 1  # the output's elements in a sector
-    ends: tuple[int, ...] = ()  # how many elements it moves in one step at the ends of its rows
+    ends: int = 0  # how many elements it moves in one step at the ends of its rows
 
 
 class Walk(NamedTuple):
@@ -42,6 +44,7 @@ class Walk(NamedTuple):
     y: Axis | None = None
     grid: Axis | None = None
     box: Any = None
+    phase: int | None = None  # for a comb: the output's address within a sector, in elements
 
 
 class Frame(NamedTuple):
@@ -114,13 +117,16 @@ def load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
         tile = tile.source
     start, step = _offsets(tile, OPERAND, 1 if STYLE.across[OPERAND] else width)
     if overreads and width == 1:
-        values = load_in_words(ptr, start, tile.in_rows & only, tile.frame.spans[OPERAND], step.shape[1])
+        doubles, bits = load_around(ptr, start, tile.in_rows & only, tile.frame.spans[OPERAND], step.shape[1])
+        values = unpack(cut_words(doubles, bits), ptr.dtype.element_ty)
     else:
         ptrs, mask = pointers(ptr + start, step, width, STYLE.across[OPERAND]), tile.mask
         if overreads:
             mask = tile.in_rows & within(start, tl.maximum(tile.frame.spans[OPERAND] - (width - 1), 0))
         elif ptrs.shape[1] < tile.column.shape[1]:  # the same all along a row, so it is read once for the row
             mask = tile.in_rows
+        elif ptrs.shape[0] < tile.in_rows.shape[0]:  # and likewise for a column
+            mask = within(tile.x + tile.column // width * width, tile.frame.x.length)
         ptrs, mask = tl.broadcast(ptrs, mask & only)
         values = tl.load(ptrs, mask)
     return values
@@ -143,6 +149,21 @@ def store(ptr, tile, STYLE: tl.constexpr, values):
     start, step = _offsets(tile, 0, width)
     ptrs, mask = tl.broadcast(pointers(ptr + start, step, width), tile.mask)
     tl.store(ptrs, cast(values, ptr.dtype.element_ty), mask)
+
+
+@triton.jit
+def copy(out_ptr, ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
+    """Load, turn and store. A word box can do nothing else, as it never takes its words apart."""
+    if STYLE.kind == "word box" and tile.in_vectors:
+        source, span = tile.source, tile.frame.spans[OPERAND]
+        doubles, bits = load_around(ptr, _offsets(source, OPERAND, 1)[0], source.in_rows, span, STYLE.vector)
+        # Always true. To save registers, the compiler would otherwise wait for one load before the next.
+        if tl.program_id(1) == 0:
+            words = gather_words(transpose_words(cut_words(doubles, bits), STYLE.pack), *tile.places)
+            out_words = (out_ptr + unsigned(_offsets(tile, 0, 1)[0])).to(tl.pointer_type(tl.uint32))
+            tl.store(pointers(out_words, tl.arange(0, 4)[None, :], 4), words, tile.mask)
+    else:
+        store(out_ptr, tile, STYLE, turn(load(ptr, tile, STYLE, OPERAND), tile, STYLE, OPERAND))
 
 
 @triton.jit

@@ -1,0 +1,88 @@
+"""The host's side of a word box: the sizes that it can have, and what `word_boxes` needs to walk it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from gemsedu.ops.layout import cdiv, is_dense, length, round_up
+from gemsedu.ops.tiling.box_plans import Box, Effort
+from gemsedu.ops.tiling.box_sizes import output_runs, runs
+from gemsedu.ops.tiling.indexing import inverse
+from gemsedu.ops.tiling.problem import Problem
+from gemsedu.ops.tiling.tiles import Style
+from gemsedu.ops.tiling.word_boxes import THREADS, WARPS, Blocks
+
+STEPS = 4  # the vectors that a thread reads, and writes
+MOST_DIMS = 3  # in x, and in y
+LINE = 128  # bytes in a cache line. Writing less than that of a long row is slow
+PITCHES = range(3, 34, 2)  # odd ones spread the source tile's rows over the memory banks
+
+
+class WordBox(Box):
+    """A plain transpose: the input's runs go along its y, and are counted by its x."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        # With 40 registers a thread, three programs fit on a multiprocessor. 64-bit offsets need more.
+        return {"num_warps": WARPS, "maxnreg": 64 if self.p.wide else 40}
+
+    @property
+    def whole(self) -> bool:
+        """Whether it holds entire rows. No other program then shares their sectors."""
+        return self.columns >= length(self.x) + self.ragged
+
+    @cached_property
+    def counts(self) -> tuple[int, int]:
+        across, down = super().counts
+        return 1 if self.whole else across, down
+
+    @property
+    def vectors(self) -> int:
+        return self.columns // self.p.vector
+
+    @property
+    def rank(self) -> int:
+        return MOST_DIMS if self.x[1:] or self.y[1:] else 1
+
+    @property
+    def wrap(self) -> int:
+        adjacent = is_dense([*self.x, self.y[-1]], 0)
+        return length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
+
+    def style(self) -> Style:
+        return super().style()._replace(kind="word box", pack=4 // self.p.itemsize)
+
+    def source(self) -> Blocks:
+        pitch = _pitch(self.rows, self.p)
+        slide, at_once = (self.p.vector if self.whole else self.p.sector) - 1, THREADS.value // self.vectors
+        return Blocks(*self.source_axes(), self.back, pitch, inverse(pitch), slide, at_once, self.wrap)
+
+
+def _pitch(rows: int, p: Problem) -> int:
+    return max(cdiv(rows, p.vector) | 1, PITCHES.start)
+
+
+def word_boxes(p: Problem) -> Iterator[WordBox]:
+    """The word boxes that could serve a layout with one input."""
+    (k,), effort = p.inputs, Effort(STEPS * THREADS.value * p.vector, WARPS, p.vector, p.vector)
+    for x, y in product(output_runs(p, effort), runs(p.order(k), k)[:MOST_DIMS]):
+        if len(x) <= MOST_DIMS and is_dense(y, k) and not set(x) & set(y):
+            yield from _sized(WordBox(p, effort, x, y, 0, 0, y, x))
+
+
+def _sized(box: WordBox) -> Iterator[WordBox]:
+    """`box` with as many columns as will fit, for each length of the input's runs."""
+    p, nx, ny, pack = box.p, length(box.x), length(box.y), 4 // box.p.itemsize
+    for rows in sorted({cdiv(ny, cdiv(ny, pitch * p.vector)) for pitch in PITCHES}):
+        read = box.effort.capacity // (_pitch(rows, p) * p.vector) // pack * pack
+        written = THREADS.value // cdiv(rows, STEPS) * p.vector
+        columns, back = round_up(nx + box.ragged, p.vector), round_up(box.ragged, pack)
+        if read < nx + back or written < columns:
+            back, needed = round_up(p.overhang(box.x), pack), nx + p.overhang(box.x)
+            most = min(read - back, written, nx - 1) // p.sector * p.sector
+            if most * p.itemsize < LINE:
+                continue
+            columns = round_up(cdiv(needed, cdiv(needed, most)), p.sector)  # all boxes alike
+        yield replace(box, columns=columns, rows=rows, back=back)

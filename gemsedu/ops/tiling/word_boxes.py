@@ -1,0 +1,91 @@
+"""A box that transposes narrow elements a word at a time. It is for ops that copy and never look at a value.
+
+Each thread reads a block: one vector from each of a few neighbouring runs of the input. It regroups them so
+that every word holds neighbours in the output. Those words are gathered, and shifted to suit the output's
+alignment, in about half the instructions that gathering each element takes.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+from gemsedu.ops.layout import Axis
+from gemsedu.ops.tiling.ends import for_ends, is_whole, margin_of
+from gemsedu.ops.tiling.indexing import divide, offset, unsigned, within
+from gemsedu.ops.tiling.tiles import Frame, Tile
+
+WARPS = 16
+THREADS = tl.constexpr(32 * WARPS)
+
+
+class Blocks(NamedTuple):
+    """The source tile. Its x is the box's y, and the other way round."""
+
+    x: Axis
+    y: Axis
+    back: int  # how many runs it has before the box's first column
+    pitch: int  # its blocks along a run
+    inverse: int  # of the pitch
+    slide: int  # the most that a row of the output slides back
+    at_once: int  # how many of those rows the threads write in one step
+    wrap: int  # how far back in y the row lies that comes just before in the output. All of y, if none does
+
+
+@triton.jit
+def _source(first_x, first_y, rows, starts, walk, STYLE: tl.constexpr):
+    """A vector for each lane. The lanes of one block are far apart, which gives them to one thread."""
+    BLOCKS: tl.constexpr = STYLE.rows // STYLE.pack
+    box, blocks, nx = walk.box, walk.box.source, walk.x.length
+    lane, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.vector)[None, :]
+    group = divide(lane % BLOCKS, blocks.inverse)
+    x, row = first_x - blocks.back + group * STYLE.pack, (lane % BLOCKS - group * blocks.pitch) * STYLE.vector
+
+    # What comes before a row's first column is the end of an earlier row, so that a vector can hold both.
+    needed = (row < rows) & (x + STYLE.pack > tl.where(blocks.wrap < walk.y.length, -box.ragged, 0))
+    mask = lane // BLOCKS < tl.where(needed, tl.minimum(first_x + box.window.columns, nx) - x, 0)
+    x, y = x + tl.where(x < 0, nx, 0) + lane // BLOCKS, first_y + row - tl.where(x < 0, blocks.wrap, 0)
+    return y, x, column, mask
+
+
+@triton.jit
+def _places(along, row, pitch, STYLE: tl.constexpr):
+    """Where in the source tile the five words lie that a vector takes parts of, and its shift in bits."""
+    V: tl.constexpr = STYLE.vector
+    BLOCKS: tl.constexpr = STYLE.rows // STYLE.pack
+    first = row % V * BLOCKS + row // V + along // STYLE.pack * pitch
+    word = tl.arange(0, 4)[None, :, None] + tl.arange(0, 2)[None, None, :]
+    # Lanes that are masked off, and a fifth word that is not needed, must still stay within the tile.
+    places = tl.minimum(first, V * BLOCKS - 1 - 3 * pitch)[:, :, None] + word * pitch
+    places = tl.where(word < 4, places, places % (V * BLOCKS))
+    return places.to(tl.int32), along % STYLE.pack * (32 // STYLE.pack)
+
+
+@triton.jit
+def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
+    V: tl.constexpr = STYLE.vector
+    box, blocks, nx, ny = walk.box, walk.box.source, walk.x.length, walk.y.length
+    first_x, first_y = offset(pid, walk.grid, len(starts)), offset(pid, walk.grid, len(starts) + 1)
+    rows = tl.minimum(box.window.rows, ny - first_y).to(tl.int32)
+    margin, top, bottom = margin_of(pid, first_y, rows, walk)
+    own_x, own_y, column, read = _source(first_x, first_y, rows, starts, walk, STYLE)
+    own, frame = Frame(blocks.x, blocks.y, starts, box.spans), Frame(walk.x, walk.y, starts, box.spans)
+    source = Tile(own, own_x, own_y, column, read, read, True, None, None)
+
+    # A thread writes the same vector of several rows. As in any box, each row slides back to be aligned.
+    lane = tl.arange(0, STYLE.rows)[:, None]
+    row = divide(lane % THREADS, box.window.inverse)
+    step = (lane % THREADS + row * box.window.minus_pitch) * V
+    row = tl.where(row < blocks.at_once, row, rows) + lane // THREADS * blocks.at_once
+    step -= ((box.phase + starts[0] + offset(first_y + row, walk.y, 0)) & blocks.slide).to(tl.int32)
+    x, y = first_x + step, first_y + row
+    wraps = within(y - top - blocks.wrap, tl.maximum(ny - bottom - top - blocks.wrap, 0))
+    mask = (row < rows) & tl.where(wraps, within(x + (V - 1), nx), is_whole(x, nx, margin, V))
+    along, pitch = step + tl.cast(blocks.back, tl.int32), tl.cast(blocks.pitch, tl.uint32)
+    places = _places(unsigned(along), unsigned(row), pitch, STYLE)
+    body(Tile(frame, x, y, column, mask, mask, True, source, places), STYLE, *args)
+
+    # Only rows that do not wrap, or that no row wraps into, have ends left.
+    top, bottom = top + blocks.wrap, bottom + blocks.wrap
+    if (first_y < top) | (first_y + rows > ny - bottom):
+        for_ends(body, args, frame, box, first_x, first_y, margin, top, bottom, STYLE)
