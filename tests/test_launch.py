@@ -14,7 +14,7 @@ import triton
 from ops_support import DEVICE, assert_like_torch, assert_same, forget_plans, needs_gpu, op_object, values
 
 from gemsedu import ops
-from gemsedu.ops import dispatch
+from gemsedu.ops import address_table, dispatch
 from gemsedu.runtime.compiler import Specialisation
 from gemsedu.runtime.launch import Launch
 
@@ -75,6 +75,12 @@ def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
     del x
     gc.collect()
     assert last() is None
+
+
+def test_a_table_too_long_to_upload_is_written_by_a_kernel(monkeypatch):
+    monkeypatch.setattr(address_table, "UPLOAD_LIMIT", 100)
+    monkeypatch.setattr(torch, "frombuffer", None)
+    assert_like_torch("stack", list(values(2 * address_table.BATCH + 1, 5)), 1)
 
 
 def test_threads(index):

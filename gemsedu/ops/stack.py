@@ -1,8 +1,7 @@
 """stack: join tensors of one shape along a new dim.
 
 One kernel walks the output. An element's place along the new dim is its slot, and the slot says which address
-to read from. A few addresses travel as arguments. Many are first written to a table, also from arguments, so
-nothing is uploaded and a CUDA graph can capture the call.
+to read from. A few addresses travel as arguments. Many are first put in a table.
 
 Inputs with the same dtype and strides are of one kind. Each kind is an operand with a load of its own, and
 the top bits of an address say which kind it is.
@@ -18,6 +17,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from gemsedu.ops.address_table import address_table
 from gemsedu.ops.arguments import integer, sequence, wrap_dim
 from gemsedu.ops.dispatch import Op, Result, Run
 from gemsedu.ops.dtypes import TRITON_TYPES, in_parts, number, word
@@ -25,9 +25,7 @@ from gemsedu.ops.layout import COORDINATE, Operand, dense_strides, dims_of
 from gemsedu.ops.tiling import Tiling, cuts, for_tile, tile_id, tiles
 from gemsedu.ops.tiling.indexing import offset
 from gemsedu.ops.tiling.problem import MIXED_SLOTS, UNMIXED_SLOTS
-from gemsedu.runtime.launch import Launch
 
-TABLE_BATCH = 256  # how many addresses one launch writes to the table
 MAX_KINDS = 4  # in one launch
 KIND_SHIFT = tl.constexpr(60)
 
@@ -96,16 +94,6 @@ def stack_kernel(
     for_tile(_stack_tile, (out_ptr + first, addresses, count, DTYPES, REAL), walk, STYLE)
 
 
-@triton.jit
-def table_kernel(table_ptr, addresses, first):
-    table_ptr += first
-    # A program for each 16, since arguments arrive slowly.
-    for group in tl.static_range(len(addresses) // 16):
-        if tl.program_id(0) == group:
-            for i in tl.static_range(16 * group, 16 * group + 16):
-                tl.store(table_ptr + i, addresses[i])
-
-
 class Piece:
     """The launches that fill some consecutive slots of the output. Most calls need only one piece."""
 
@@ -135,28 +123,19 @@ class Piece:
 
         one_slot = len(kinds) > 1 and not any(dim.strides[1] for dim in (*tiling.cut.x, *tiling.cut.y))
         batches = _batches(tiling, one_slot, len(distinct))
-        batch = next((batch for batch in batches if batch >= len(kinds)), TABLE_BATCH)
-        self.inputs, self.padding = slice(1 + start, 1 + start + len(kinds)), (0,) * (-len(kinds) % batch)
+        self.batch = next((batch for batch in batches if batch >= len(kinds)), 0)  # 0 stands for a table
+        self.inputs, self.padding = slice(1 + start, 1 + start + len(kinds)), (0,) * (self.batch - len(kinds))
         self.tags = [distinct.index(kind) << KIND_SHIFT.value for kind in kinds] if distinct[1:] else []
-        self.fills = {
-            at: Launch(table_kernel, batch // 16, [torch.int64], (at,), num_warps=1)
-            for at in range(0, len(kinds), batch)
-            if batch == TABLE_BATCH
-        }
-        pointers = [out_dtype, torch.int64] if self.fills else [out_dtype]
-        constants = (tuple(TRITON_TYPES[dtype] for dtype in dtypes), real, one_slot and not self.fills)
+        pointers = [out_dtype] if self.batch else [out_dtype, torch.int64]
+        constants = (tuple(TRITON_TYPES[dtype] for dtype in dtypes), real, one_slot and self.batch > 0)
         self.launch = tiling.launch(stack_kernel, pointers, (first, len(kinds)), constants)
-        if self.fills:
-            self.fills[0].alongside.append((self.launch, (0, 0)))
 
     def __call__(self, tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
         sources = addresses[self.inputs]
         entries = (*(map(add, sources, self.tags) if self.tags else sources), *self.padding)
-        if not self.fills:
+        if self.batch:
             return self.launch(tensors, (addresses[0], entries))
-        table = tensors[0].new_empty(len(entries), dtype=torch.int64)
-        for at, fill in self.fills.items():
-            fill((table,), (table.data_ptr(), entries[at : at + TABLE_BATCH]))
+        table = address_table(entries, tensors[0].device)
         self.launch((tensors[0], table, *tensors[1:]), (addresses[0], table.data_ptr()))
 
 

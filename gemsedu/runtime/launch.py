@@ -14,7 +14,7 @@ from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-def
 
 from gemsedu.runtime import interception
 from gemsedu.runtime.interception import watched
-from gemsedu.runtime.warmup import TRITON_3_6, compile_all
+from gemsedu.runtime.warmup import TRITON_3_6, warm_up
 
 _loading = threading.RLock()  # Triton shows a kernel to other threads before it has finished loading it
 # The public forms cost a microsecond each. A build of torch without CUDA lacks these, and never needs them.
@@ -74,7 +74,6 @@ class Launch:
         self.options = {"sanitize_overflow": False, **options}
         self.numbers, self.constants, self.wide = numbers, constants, wide
         self._grid, self._fixed = (programs, 1, 1), (*numbers, *constants)
-        self.alongside: list[tuple[Launch, Sequence]] = []  # launches to compile with it, and their addresses
         self._launcher: Callable[..., None] | None = None
 
     def __call__(self, tensors: Sequence[torch.Tensor], addresses: Sequence) -> None:
@@ -88,18 +87,13 @@ class Launch:
         else:
             with _loading, torch.cuda.device(tensors[0].device):
                 if not self._launcher:
-                    self._load(addresses)
+                    self._bind(warm_up(self.kernel, self.stand_ins(addresses), self.options))
                 self(tensors, addresses)
 
     def stand_ins(self, addresses: Sequence) -> tuple:
         """Arguments that give one compiled kernel whatever the sizes and addresses are."""
         further = _stand_in(tuple(addresses[len(self.dtypes) :]), wide=True)
         return (*map(_Pointer, self.dtypes), *further, *_stand_in(self.numbers, self.wide), *self.constants)
-
-    def _load(self, addresses: Sequence) -> None:
-        launches = [*self.alongside, (self, addresses)]
-        calls = [(launch.kernel, launch.stand_ins(own), launch.options) for launch, own in launches]
-        self._bind(compile_all(calls)[-1])
 
     def _simulate(self, tensors: Sequence[torch.Tensor], addresses: Sequence) -> None:
         count = len(self.dtypes)

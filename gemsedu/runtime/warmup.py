@@ -1,6 +1,6 @@
-"""Compiles kernels for the GPU with as little waiting as Triton allows, by doing its slow steps at once."""
+"""Compiles a kernel for the GPU with as little waiting as Triton allows, by doing its slow steps at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context
 from functools import cache
@@ -12,31 +12,29 @@ from triton.runtime.cache import triton_key
 
 TRITON_3_6 = triton.__version__.startswith("3.6.")
 
-Call = tuple[Any, tuple, Mapping[str, Any]]  # a kernel, its arguments and its options
 
-
-def compile_all(calls: Sequence[Call]) -> list[Any]:
-    """Triton's CompiledKernel for each call, on the current device."""
+def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
+    """What `kernel.warmup` gives: Triton's CompiledKernel for the current device."""
     _start_triton()
-    return Context().run(_compile_all, calls)  # apart from any AsyncCompileMode of the caller's
+    return Context().run(_compile, kernel, args, options)  # apart from any AsyncCompileMode of the caller's
 
 
 @cache
 def _start_triton() -> None:
     """Before its first kernel, Triton hashes its own files and builds its driver."""
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(1) as pool:
         pool.submit(triton_key)
         triton.runtime.driver.active.get_current_device()
 
 
-def _compile_all(calls: Sequence[Call]) -> list[Any]:
-    kernels = []
-    with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool):
-        for kernel, args, options in calls:
-            kernels.append(kernel.warmup(*args, grid=(1,), **options))
-            if TRITON_3_6 and isinstance(kernels[-1], FutureKernel):
-                pool.submit(_build_launcher, kernel, args, options)
-    return [kernel.result() if isinstance(kernel, FutureKernel) else kernel for kernel in kernels]
+def _compile(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
+    with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
+        compiled = kernel.warmup(*args, grid=(1,), **options)
+        if not isinstance(compiled, FutureKernel):  # it was compiled before
+            return compiled
+        if TRITON_3_6:
+            _build_launcher(kernel, args, options)
+    return compiled.result()
 
 
 def _build_launcher(kernel: Any, args: tuple, options: Mapping[str, Any]) -> None:

@@ -19,7 +19,7 @@ def cost(box: Box) -> float:
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
     memory = 1 + (_short_reads(box) + _short_writes(box)) / p.itemsize
     if p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
-        memory += 0.02
+        memory += 0.01
     if isinstance(box, WordBox):
         work, shared = 0.46 * p.itemsize, 0.0
     else:
