@@ -79,7 +79,7 @@ def test_the_cache_is_bounded_and_keeps_no_tensor(monkeypatch):
 
 def test_a_table_too_long_to_upload_is_written_by_a_kernel(monkeypatch):
     monkeypatch.setattr(address_table, "UPLOAD_LIMIT", 100)
-    monkeypatch.setattr(torch, "frombuffer", None)
+    monkeypatch.setattr(torch, "from_numpy", None)
     assert_like_torch("stack", list(values(2 * address_table.BATCH + 1, 5)), 1)
 
 

@@ -147,6 +147,8 @@ def test_passes_and_uploads():
     assert passes == [("to", 2**25, 2**26, "plain"), ("contiguous", 2**26, 2**26, "transposed")]
     assert found.counts.uploads == 0
     assert profile(kernels.stack_table, [empty(2**20), empty(2**20)], 0).counts.uploads == 1
+    queued = profile(gemsedu.ops.stack, [empty(2**10) for _ in range(200)], 0).counts
+    assert (queued.uploads, queued.passes, len(queued.kernels)) == (0, (), 1)
 
 
 def test_indices_that_torch_computes_are_real():

@@ -1,9 +1,9 @@
 """Puts a list of addresses on the device, without making the host wait."""
 
-from array import array
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -33,7 +33,9 @@ def _writer(device: torch.device) -> Launch:
 def address_table(addresses: Sequence[int], device: torch.device) -> Tensor:
     capturing = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
     if len(addresses) <= UPLOAD_LIMIT and not capturing:
-        return torch.frombuffer(array("q", addresses), dtype=torch.int64).to(device, non_blocking=True)
+        return torch.from_numpy(np.fromiter(addresses, np.int64, len(addresses))).to(
+            device, non_blocking=True
+        )
     # A CUDA graph would repeat an upload from memory that is long gone, but it keeps a kernel's arguments.
     table = torch.empty(round_up(len(addresses), BATCH), dtype=torch.int64, device=device)
     padded = (*addresses, *[0] * (len(table) - len(addresses)))

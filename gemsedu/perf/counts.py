@@ -153,9 +153,13 @@ def _is_upload(op: TorchOp) -> bool:
 
 
 def _uploads(recording: Recording, given: list[View]) -> int:
-    """Tensors made during the call, that a kernel reads though no op or kernel has written them."""
+    """Tensors made during the call, that a kernel reads though no op or kernel has written them.
+
+    One that is sent with non_blocking=True takes about a microsecond, and is left out.
+    """
     written = [view for op in recording.torch_ops if not _is_upload(op) for view in op.writes]
     fresh = {view.owner for view in recording.views} - {view.owner for view in given + written}
+    fresh -= recording.queued
     loaded, stored = (_touched(recording.launches, loads) for loads in (True, False))
     return len(fresh & {view.owner for view in loaded} - {view.owner for view in stored})
 

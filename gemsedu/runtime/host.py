@@ -118,11 +118,11 @@ def _key_that_opens(op: Any, tensors: list[torch.Tensor], kwargs: dict[str, Any]
 
 
 class _DeviceWatcher(TorchFunctionMode):
-    """Notes tensors made with no `device=`: on a laptop they work, and beside a GPU they stay on the CPU."""
+    """Notes what only matters beside a GPU: tensors made with no `device=`, and copies that do not wait."""
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
-        self.no_device = recording.no_device
+        self.no_device, self.queued = recording.no_device, recording.queued
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -138,4 +138,6 @@ class _DeviceWatcher(TorchFunctionMode):
             given = [*args[1:], *kwargs.values()]
             if any(isinstance(thing, torch.device | torch.Tensor | str) for thing in given):
                 self.no_device.pop(View.of(result).owner, None)
+            if kwargs.get("non_blocking"):
+                self.queued.add(View.of(result).owner)
         return result

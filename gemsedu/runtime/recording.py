@@ -191,6 +191,7 @@ class Recording:
     events: list[Launch | TorchOp] = field(default_factory=list)
     views: list[View] = field(default_factory=list)  # every tensor that the call was given or made
     no_device: dict[int, Line | None] = field(default_factory=dict)  # by owner: made with no `device=`
+    queued: set[int] = field(default_factory=set)  # owners of what `.to()` gave with non_blocking=True
     configs: int = 1  # the most that an autotuned kernel had
     config_used: str | None = None
     approximate: bool = False  # an op on ghosts was only imitated, so values cannot be trusted

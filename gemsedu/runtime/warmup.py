@@ -1,7 +1,7 @@
 """Compiles a kernel for the GPU with as little waiting as Triton allows, by doing its slow steps at once."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import Context
 from functools import cache
 from typing import Any
@@ -15,16 +15,17 @@ TRITON_3_6 = triton.__version__.startswith("3.6.")
 
 def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
     """What `kernel.warmup` gives: Triton's CompiledKernel for the current device."""
-    _start_triton()
+    starting = _start_triton()
+    hash(kernel)  # which parses its helpers, once
+    wait(starting)
     return Context().run(_compile, kernel, args, options)  # apart from any AsyncCompileMode of the caller's
 
 
 @cache
-def _start_triton() -> None:
+def _start_triton() -> list[Future]:
     """Before its first kernel, Triton hashes its own files and builds its driver."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(triton_key)
-        triton.runtime.driver.active.get_current_device()
+    pool = ThreadPoolExecutor(2)
+    return [pool.submit(triton_key), pool.submit(lambda: triton.runtime.driver.active)]
 
 
 def _compile(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:

@@ -15,13 +15,10 @@ def for_comb(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     V: tl.constexpr = STYLE.vector
     first_x, first_y = offset(pid, walk.grid, len(starts)), offset(pid, walk.grid, len(starts) + 1)
     frame, nx = Frame(walk.x, walk.y, starts, ()), walk.x.length
-    y, column = (
-        first_y + tl.arange(0, STYLE.rows)[:, None] * STYLE.sector,
-        tl.arange(0, STYLE.columns)[None, :],
-    )
-    in_rows = y < walk.y.length
+    y = first_y + tl.arange(0, STYLE.rows)[:, None] * STYLE.sector
+    column, in_rows = tl.arange(0, STYLE.columns)[None, :], y < walk.y.length
 
-    # So one slide takes every row back to the start of a sector.
+    # One slide takes every row back to the start of a sector.
     skew = (walk.phase + starts[0] + offset(first_y, walk.y, 0)) & (STYLE.sector - 1)
     mask = in_rows & is_whole(first_x - skew + column // V * V, nx, 0, V)
     body(Tile(frame, first_x - skew, y, column, in_rows, mask, True, None, None), STYLE, *args)

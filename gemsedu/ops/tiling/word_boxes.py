@@ -2,7 +2,7 @@
 
 Each thread reads a block: one vector from each of a few neighbouring runs of the input. It regroups them so
 that every word holds neighbours in the output. Those words are gathered, and shifted to suit the output's
-alignment, in about half the instructions that gathering each element takes.
+alignment, in fewer instructions than gathering each element takes.
 """
 
 from typing import NamedTuple
