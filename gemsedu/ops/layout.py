@@ -8,6 +8,7 @@ import triton.language as tl
 
 VECTOR = 16  # bytes in the widest load or store
 SECTOR = 32  # bytes that memory moves as one
+LINE = 128  # bytes that the cache looks up as one
 
 
 class Operand(NamedTuple):

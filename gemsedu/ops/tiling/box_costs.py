@@ -52,8 +52,14 @@ def _short_reads(box: Box) -> float:
 def _short_writes(box: Box) -> float:
     """The same for the output's rows, whose ends are dearer if they share a sector with the next row."""
     p, (across, _) = box.p, box.counts
-    wait = max((max(_wait(box, dim), across - 1) for dim in p.others(box.x)[:1]), default=0)
-    return (28 * min(wait / CACHED, 1) + 10 * log2(1 + wait) * bool(p.overhang(box.x))) / length(box.x)
+    after = p.others(box.x)[:1]  # the dim in which the output goes on
+    wait = max((max(_wait(box, dim), across - 1) for dim in after), default=0)
+    cost = 28 * min(wait / CACHED, 1) + 10 * log2(1 + wait) * bool(p.overhang(box.x))
+    cost += 8 * any(dim in box.y[1:] for dim in after)
+    apart = box.source_x and (
+        across > 1 or (box.y and [box.y[0]] != after)
+    )  # a program's rows, in the output
+    return cost / length(box.x) + (1 / min(box.columns, length(box.x)) if apart else 0)
 
 
 def _read_run(box: Box, k: int) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from triton import next_power_of_2
 
-from gemsedu.ops.layout import SECTOR, Dim, is_dense, length
+from gemsedu.ops.layout import LINE, SECTOR, Dim, is_dense, length
 from gemsedu.ops.tiling import box_costs, box_sizes
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.combs import Comb
@@ -90,8 +90,12 @@ def _transpose(p: Problem) -> Rectangle | None:
         if wide >= length(x) or not p.overhang(x)  # or two programs would write parts of one sector
         if several or min(wide, rows * columns // wide) * p.itemsize >= SECTOR
     ]
-    # The first that is nearly full, or else the fullest.
-    tile = min(tiles, key=lambda tile: max(_lanes(tile), 1.25), default=None)
+
+    def waste(tile: Rectangle) -> float:
+        """Any tile that is nearly full will do, unless it reads only part of a cache line from each run."""
+        return max(_lanes(tile), 1.25) + 0.5 * (tile.rows < min(length(y), LINE // p.itemsize))
+
+    tile = min(tiles, key=waste, default=None)
     return tile if tile and _lanes(tile) <= 1.6 else None
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from gemsedu.ops.layout import cdiv, is_dense, length, round_up
+from gemsedu.ops.layout import LINE, cdiv, is_dense, length, round_up
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.box_sizes import output_runs, runs
 from gemsedu.ops.tiling.indexing import inverse
@@ -16,7 +16,6 @@ from gemsedu.ops.tiling.word_boxes import THREADS, WARPS, Blocks
 
 STEPS = 4  # the vectors that a thread reads, and writes
 MOST_DIMS = 3  # in x, and in y
-LINE = 128  # bytes in a cache line. Writing less than that of a long row is slow
 PITCHES = range(3, 34, 2)  # odd ones spread the source tile's rows over the memory banks
 
 
@@ -82,7 +81,7 @@ def _sized(box: WordBox) -> Iterator[WordBox]:
         if read < nx + back or written < columns:
             back, needed = round_up(p.overhang(box.x), pack), nx + p.overhang(box.x)
             most = min(read - back, written, nx - 1) // p.sector * p.sector
-            if most * p.itemsize < LINE:
+            if most * p.itemsize < LINE:  # too little of each row to be fast
                 continue
             columns = round_up(cdiv(needed, cdiv(needed, most)), p.sector)  # all boxes alike
         yield replace(box, columns=columns, rows=rows, back=back)
