@@ -1,9 +1,10 @@
 """Compiles a kernel for the GPU with as little waiting as Triton allows, by doing its slow steps at once."""
 
-from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future, wait
 from contextvars import Context
 from functools import cache
+from threading import Thread
 from typing import Any
 
 import triton
@@ -11,6 +12,22 @@ from triton.runtime._async_compile import FutureKernel
 from triton.runtime.cache import triton_key
 
 TRITON_3_6 = triton.__version__.startswith("3.6.")
+
+
+class _Threads(Executor):
+    """Gives each job a thread. A ThreadPoolExecutor would refuse jobs once the main thread has ended."""
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+        future: Future = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(job(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+
+        Thread(target=run).start()
+        return future
 
 
 def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
@@ -24,12 +41,11 @@ def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
 @cache
 def _start_triton() -> list[Future]:
     """Before its first kernel, Triton hashes its own files and builds its driver."""
-    pool = ThreadPoolExecutor(2)
-    return [pool.submit(triton_key), pool.submit(lambda: triton.runtime.driver.active)]
+    return [_Threads().submit(job) for job in (triton_key, lambda: triton.runtime.driver.active)]
 
 
 def _compile(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
-    with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
+    with triton.AsyncCompileMode(_Threads()):
         compiled = kernel.warmup(*args, grid=(1,), **options)
         if not isinstance(compiled, FutureKernel):  # it was compiled before
             return compiled

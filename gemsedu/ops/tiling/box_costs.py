@@ -56,10 +56,8 @@ def _short_writes(box: Box) -> float:
     wait = max((max(_wait(box, dim), across - 1) for dim in after), default=0)
     cost = 28 * min(wait / CACHED, 1) + 10 * log2(1 + wait) * bool(p.overhang(box.x))
     cost += 8 * any(dim in box.y[1:] for dim in after)
-    apart = box.source_x and (
-        across > 1 or (box.y and [box.y[0]] != after)
-    )  # a program's rows, in the output
-    return cost / length(box.x) + (1 / min(box.columns, length(box.x)) if apart else 0)
+    in_pieces = box.source_x and (across > 1 or (box.y and [box.y[0]] != after))
+    return cost / length(box.x) + (1 / min(box.columns, length(box.x)) if in_pieces else 0)
 
 
 def _read_run(box: Box, k: int) -> int:
@@ -112,6 +110,5 @@ def _singly(box: Box) -> float:
     columns, rows, programs = box.margins()
     with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * programs / box.programs, 1)
     with_ends = min(2 * box.wrap / length(box.y), 1) if isinstance(box, WordBox) else 1
-    return min(
-        2 * box.ragged / length(box.x) * with_ends + with_margin * min(2 * columns / length(box.x), 1), 1
-    )
+    ragged = 2 * box.ragged / length(box.x)
+    return min(ragged * with_ends + with_margin * min(2 * columns / length(box.x), 1), 1)

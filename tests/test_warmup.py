@@ -1,0 +1,50 @@
+"""The first call's compile, through Triton's own launch path with a stand-in for the GPU's driver."""
+
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from triton.compiler import CompilationError, CompiledKernel
+
+from gemsedu.runtime import compiler, interception, warmup
+
+
+@pytest.fixture
+def kernel(monkeypatch):
+    driver = SimpleNamespace(
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: compiler.TARGET,
+    )
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+    monkeypatch.setattr(triton.JITFunction, "run", interception._triton_launch)
+    monkeypatch.setattr(warmup, "_build_launcher", lambda *args: None)  # it links against the driver
+
+    @triton.jit
+    def ones_kernel(out_ptr, BLOCK: tl.constexpr):
+        tl.store(out_ptr + tl.arange(0, BLOCK), 1)
+
+    return ones_kernel
+
+
+def test_a_kernel_is_compiled_once_even_inside_the_callers_own_async_mode(kernel):
+    with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool):
+        first = warmup.warm_up(kernel, (torch.empty(8), 8), {"num_warps": 2})
+    assert isinstance(first, CompiledKernel)
+    assert first.metadata.num_warps == 2
+    assert warmup.warm_up(kernel, (torch.empty(8), 8), {"num_warps": 2}) is first
+
+
+def test_a_failed_compile_raises_and_leaves_triton_as_it_was(kernel):
+    with pytest.raises(CompilationError, match="power of 2"):
+        warmup.warm_up(kernel, (torch.empty(8), 7), {})
+    assert isinstance(kernel.warmup(torch.empty(8), 8, grid=(1,)), CompiledKernel)
+
+
+def test_a_thread_that_outlives_the_main_one_can_still_compile(kernel, monkeypatch):
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)  # as Python sets it then
+    warmup._start_triton.cache_clear()
+    assert isinstance(warmup.warm_up(kernel, (torch.empty(8), 8), {}), CompiledKernel)
