@@ -33,9 +33,8 @@ def _writer(device: torch.device) -> Launch:
 def address_table(addresses: Sequence[int], device: torch.device) -> Tensor:
     capturing = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
     if len(addresses) <= UPLOAD_LIMIT and not capturing:
-        return torch.from_numpy(np.fromiter(addresses, np.int64, len(addresses))).to(
-            device, non_blocking=True
-        )
+        on_host = torch.from_numpy(np.fromiter(addresses, np.int64, len(addresses)))
+        return on_host.to(device, non_blocking=True)
     # A CUDA graph would repeat an upload from memory that is long gone, but it keeps a kernel's arguments.
     table = torch.empty(round_up(len(addresses), BATCH), dtype=torch.int64, device=device)
     padded = (*addresses, *[0] * (len(table) - len(addresses)))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import triton.language as tl
 
+from gemsedu.runtime.hardware import SECTOR
+
 VECTOR = 16  # bytes in the widest load or store
-SECTOR = 32  # bytes that memory moves as one
-LINE = 128  # bytes that the cache looks up as one
 
 
 class Operand(NamedTuple):

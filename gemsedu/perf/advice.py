@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from gemsedu.perf import model
 from gemsedu.perf.counts import Counts, KernelCounts
-from gemsedu.perf.locality import SECTOR
 from gemsedu.perf.traffic import Traffic
 from gemsedu.runtime.errors import Line
-from gemsedu.runtime.ptx import WARP
+from gemsedu.runtime.hardware import SECTOR, WARP
 from gemsedu.viz.words import count, size
 
 GOOD_ENOUGH = 1.12  # times a plain copy, as estimated; also the limit of check's stage `fast`

@@ -8,8 +8,9 @@ from typing import Any
 from gemsedu.perf.locality import footprint
 from gemsedu.perf.traffic import Traffic, count_traffic
 from gemsedu.runtime.errors import Line
+from gemsedu.runtime.hardware import WARP
 from gemsedu.runtime.host import tensors_in
-from gemsedu.runtime.ptx import WARP, MachineCode
+from gemsedu.runtime.ptx import MachineCode
 from gemsedu.runtime.recording import Launch, Recording, TorchOp, View
 from gemsedu.runtime.skimming import STEERING, Skim
 

@@ -7,7 +7,7 @@ from gemsedu.perf.advice import GOOD_ENOUGH, many_warps
 from gemsedu.perf.profile import profile
 from gemsedu.runtime.compiler import MAX_WARPS
 from gemsedu.runtime.errors import Line
-from gemsedu.runtime.ptx import WARP
+from gemsedu.runtime.hardware import WARP
 from gemsedu.viz.words import size
 
 

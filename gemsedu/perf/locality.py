@@ -6,7 +6,7 @@ import numpy as np
 
 from gemsedu.runtime.recording import Access, Launch, View
 
-SECTOR, BURST, CACHE_LINE = 32, 64, 128  # in bytes; main memory moves a burst at a time
+BURST = 64  # bytes that main memory moves at a time
 
 
 def footprint(view: View, unit: int = BURST) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gemsedu.perf.counts import Counts, KernelCounts, Pass
 from gemsedu.perf.locality import BURST
 from gemsedu.perf.traffic import Traffic
-from gemsedu.runtime.ptx import WARP
+from gemsedu.runtime.hardware import WARP
 
 COPY_BYTES_PER_US = 3.0e6  # a large copy, reads and writes together
 SMS = 132  # the GPU's processors. Each holds at most:

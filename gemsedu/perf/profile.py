@@ -12,9 +12,9 @@ from gemsedu.perf import model
 from gemsedu.perf.advice import advise, divisions_an_element
 from gemsedu.perf.calls import require_callable
 from gemsedu.perf.counts import Counts, KernelCounts, count
-from gemsedu.perf.locality import SECTOR
 from gemsedu.perf.traffic import Traffic
 from gemsedu.runtime.errors import Line, OverBudget
+from gemsedu.runtime.hardware import SECTOR
 from gemsedu.runtime.skimming import skim
 from gemsedu.viz import words
 

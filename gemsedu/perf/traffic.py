@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemsedu.perf.locality import BURST, CACHE_LINE, SECTOR, footprint, programs_apart
+from gemsedu.perf.locality import BURST, footprint, programs_apart
 from gemsedu.runtime import sampling
 from gemsedu.runtime.errors import Line
+from gemsedu.runtime.hardware import CACHE_LINE, SECTOR
 from gemsedu.runtime.ptx import Layout, MachineCode
 from gemsedu.runtime.recording import Access, Launch
 

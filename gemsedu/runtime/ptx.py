@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from gemsedu.runtime.compiler import Specialisation
+from gemsedu.runtime.hardware import WARP
 from gemsedu.runtime.recording import Access
-
-WARP = 32
 
 _KINDS = {
     "tt.load": "load", "ttg.async_copy_global_to_local": "load", "tt.store": "store",

@@ -7,8 +7,9 @@ from gemsedu.ops.layout import Dim, is_dense, length
 from gemsedu.ops.tiling.box_plans import Box
 from gemsedu.ops.tiling.problem import MIXED_SLOTS, UNMIXED_SLOTS
 from gemsedu.ops.tiling.word_box_plans import WordBox
+from gemsedu.runtime.hardware import WARP
 
-BANKS, WARP = 32, 32
+BANKS = 32
 CACHED = 1000  # programs after which the cache has forgotten what one of them touched
 TABLE_IF_MIXED = range(MIXED_SLOTS + 1, UNMIXED_SLOTS + 1)  # slots that need a table only if a box mixes them
 
@@ -85,7 +86,7 @@ def _work(box: Box) -> float:
     if not box.source_x:
         picks = p.has_slots and p.varies(1, box.x)  # whether each element or vector picks its own address
         return work + 0.63 * picks / box.width(1)
-    work += 0.21 + 0.16 * (len(box.places()[0]) - 1) + 0.09 * (box.rank - 1)  # the gather, and its divisions
+    work += 0.21 + 0.16 * (len(box.places[0]) - 1) + 0.09 * (box.rank - 1)  # the gather, and its divisions
     picks = p.has_slots and box.effort.unit == 1
     return work + 3.1 * picks * len(p.inputs)
 
@@ -94,7 +95,7 @@ def _conflicts(box: Box) -> int:
     """How many turns a warp takes to gather from shared memory, each of whose banks gives one word a turn."""
     if not box.source_x:
         return 0
-    vector, (x, _), words = box.effort.vector, box.places(), set()
+    vector, (x, _), words = box.effort.vector, box.places, set()
     # A warp's threads may be in several rows. Those read the same words, unless they slide differently.
     for index in range(0, WARP * vector if box.ragged else min(WARP * vector, box.columns), vector):
         place = 0

@@ -172,18 +172,11 @@ class Box:
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
 
     def margins(self) -> tuple[int, int, int]:
-        x, y, rest = map(self._margin, (self.x, self.y, self.rest))
+        overreads = {k: near for k in self.p.inputs if (near := self.overreads(k))}
+        x, y, rest = (_margin(dims, overreads) for dims in (self.x, self.y, self.rest))
         return x, y, rest * prod(self.counts)
 
-    def _margin(self, dims: Sequence[Dim]) -> int:
-        """How far from either end of an axis an element may be too near an input's end for a wide read."""
-
-        def furthest(k: int, near: int) -> int:
-            steps = [(near - 1) // dim.strides[k] if dim.strides[k] else dim.size for dim in dims]
-            return sum(min(step, dims[i].size - 1) * length(dims[:i]) for i, step in enumerate(steps))
-
-        return max((furthest(k, near) + 1 for k in self.p.inputs if (near := self.overreads(k))), default=0)
-
+    @cached_property
     def places(self) -> tuple[list[Dim], list[Dim]]:
         """x and y, with the strides that they have in the source tile."""
         inside = {}
@@ -199,7 +192,7 @@ class Box:
         return x, p.axis(self.source_y, (self.rank,), known=still)
 
     def source(self) -> tuple:
-        (columns, rows), (x, y) = self.source_size(), self.places()
+        (columns, rows), (x, y) = self.source_size(), self.places
         return Source(
             *self.source_axes(),
             window=_window(columns, rows, self.pitch(columns)),
@@ -208,6 +201,16 @@ class Box:
             by_x=_terms(x, 3 if self.p.has_slots and self.p.itemsize >= 4 else 1),
             by_y=_terms(y, self.rank),
         )
+
+
+def _margin(dims: Sequence[Dim], overreads: dict[int, int]) -> int:
+    """How far from either end of an axis an element may be too near an input's end for a wide read."""
+
+    def furthest(k: int, near: int) -> int:
+        steps = [(near - 1) // dim.strides[k] if dim.strides[k] else dim.size for dim in dims]
+        return sum(min(step, dims[i].size - 1) * length(dims[:i]) for i, step in enumerate(steps))
+
+    return max((furthest(k, near) + 1 for k, near in overreads.items()), default=0)
 
 
 def _window(columns: int, rows: int, pitch: int) -> Window:

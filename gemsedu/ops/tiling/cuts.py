@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 from triton import next_power_of_2
 
-from gemsedu.ops.layout import LINE, SECTOR, Dim, is_dense, length
+from gemsedu.ops.layout import Dim, is_dense, length
 from gemsedu.ops.tiling import box_costs, box_sizes
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.combs import Comb
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.rectangles import Rectangle
 from gemsedu.ops.tiling.word_box_plans import word_boxes
+from gemsedu.runtime.hardware import CACHE_LINE, SECTOR
 
 LARGE = 2**20  # below this many elements, the launch takes longer than the plainest kernel
 PLAIN_COST = 4  # a guess at the plain tile's time on an awkward layout. A mostly empty box takes longer
@@ -93,7 +94,7 @@ def _transpose(p: Problem) -> Rectangle | None:
 
     def waste(tile: Rectangle) -> float:
         """Any tile that is nearly full will do, unless it reads only part of a cache line from each run."""
-        return max(_lanes(tile), 1.25) + 0.5 * (tile.rows < min(length(y), LINE // p.itemsize))
+        return max(_lanes(tile), 1.25) + 0.5 * (tile.rows < min(length(y), CACHE_LINE // p.itemsize))
 
     tile = min(tiles, key=waste, default=None)
     return tile if tile and _lanes(tile) <= 1.6 else None

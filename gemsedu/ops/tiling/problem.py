@@ -7,7 +7,8 @@ from typing import Any
 import triton.language as tl
 
 from gemsedu.ops import layout
-from gemsedu.ops.layout import MARK, SECTOR, VECTOR, Axis, Dim, Operand, is_dense, length
+from gemsedu.ops.layout import MARK, VECTOR, Axis, Dim, Operand, is_dense, length
+from gemsedu.runtime.hardware import SECTOR
 
 INT32_LIMIT = 2**31 - 2**17  # leaves room for the lanes by which the last tile overhangs
 # The most slots whose addresses a large kernel takes as arguments, if its tiles mix slots and if they do not.

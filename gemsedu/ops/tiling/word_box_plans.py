@@ -6,13 +6,14 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from gemsedu.ops.layout import LINE, cdiv, is_dense, length, round_up
+from gemsedu.ops.layout import cdiv, is_dense, length, round_up
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.box_sizes import output_runs, runs
 from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style
 from gemsedu.ops.tiling.word_boxes import THREADS, WARPS, Blocks
+from gemsedu.runtime.hardware import CACHE_LINE
 
 STEPS = 4  # the vectors that a thread reads, and writes
 MOST_DIMS = 3  # in x, and in y
@@ -25,7 +26,12 @@ class WordBox(Box):
     @property
     def options(self) -> dict[str, Any]:
         # With 40 registers a thread, three programs fit on a multiprocessor. 64-bit offsets need more.
-        return {"num_warps": WARPS, "maxnreg": 64 if self.p.wide else 40}
+        return super().options | {"maxnreg": 64 if self.p.wide else 40}
+
+    @property
+    def pack(self) -> int:
+        """The elements in a word."""
+        return 4 // self.p.itemsize
 
     @property
     def whole(self) -> bool:
@@ -51,7 +57,7 @@ class WordBox(Box):
         return length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
 
     def style(self) -> Style:
-        return super().style()._replace(kind="word box", pack=4 // self.p.itemsize)
+        return super().style()._replace(kind="word box", pack=self.pack)
 
     def source(self) -> Blocks:
         pitch = _pitch(self.rows, self.p)
@@ -73,7 +79,7 @@ def word_boxes(p: Problem) -> Iterator[WordBox]:
 
 def _sized(box: WordBox) -> Iterator[WordBox]:
     """`box` with as many columns as will fit, for each length of the input's runs."""
-    p, nx, ny, pack = box.p, length(box.x), length(box.y), 4 // box.p.itemsize
+    p, nx, ny, pack = box.p, length(box.x), length(box.y), box.pack
     for rows in sorted({cdiv(ny, cdiv(ny, pitch * p.vector)) for pitch in PITCHES}):
         read = box.effort.capacity // (_pitch(rows, p) * p.vector) // pack * pack
         written = THREADS.value // cdiv(rows, STEPS) * p.vector
@@ -81,7 +87,7 @@ def _sized(box: WordBox) -> Iterator[WordBox]:
         if read < nx + back or written < columns:
             back, needed = round_up(p.overhang(box.x), pack), nx + p.overhang(box.x)
             most = min(read - back, written, nx - 1) // p.sector * p.sector
-            if most * p.itemsize < LINE:  # too little of each row to be fast
+            if most * p.itemsize < CACHE_LINE:  # too little of each row to be fast
                 continue
             columns = round_up(cdiv(needed, cdiv(needed, most)), p.sector)  # all boxes alike
         yield replace(box, columns=columns, rows=rows, back=back)
