@@ -8,7 +8,7 @@ import triton.language as tl
 
 from gemsedu.ops import tiling
 from gemsedu.ops.tiling import tiles
-from gemsedu.ops.tiling.tiles import copy, load, store, turn
+from gemsedu.ops.tiling.tiles import copy, request, store, turn
 from gemsedu.runtime.launch import Launch
 
 
@@ -29,9 +29,9 @@ def assert_vectors(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only):
 
 
 @triton.jit
-def checked_load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
+def checked_request(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
     assert_vectors(ptr, tile, STYLE, OPERAND, only)
-    return load(ptr, tile, STYLE, OPERAND, only)
+    return request(ptr, tile, STYLE, OPERAND, only)
 
 
 @triton.jit
@@ -61,7 +61,7 @@ def check_promises(monkeypatch):
         return Launch(*args, **options | {"debug": True, "num_stages": 1})
 
     monkeypatch.setattr(tiles, "copy", checked_copy)
-    monkeypatch.setattr(tiles, "load", checked_load)
+    monkeypatch.setattr(tiles, "request", checked_request)
     monkeypatch.setattr(tiles, "turn", checked_turn)
     monkeypatch.setattr(tiles, "store", checked_store)
     monkeypatch.setattr(tiling, "Launch", with_asserts)

@@ -66,15 +66,20 @@ def _stack_tile(
     if len(DTYPES) == 1 and not REAL[0]:
         tiles.copy(out_ptr, address.to(tl.pointer_type(DTYPES[0])), tile, STYLE, 2)
     else:
-        values = tl.zeros((1, 1), out_ptr.dtype.element_ty)
+        masks, loads = (), ()
         for kind in tl.static_range(len(DTYPES)):
             mine = (address >> KIND_SHIFT) == kind
             if REAL[kind]:  # a real input leaves the imaginary parts of a complex output at 0
                 mine = mine & (tiles.offsets(tile, STYLE, 2 + len(DTYPES)) == 0)
             ptrs = (address - (kind << KIND_SHIFT)).to(tl.pointer_type(DTYPES[kind]))
-            loaded = tiles.load(ptrs, tile, STYLE, 2 + kind, mine)
-            values = tl.where(mine, tiles.cast(loaded, values.dtype), values)
-        tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 2))
+            masks += (mine,)  # type: ignore[assignment]
+            loads += (tiles.request(ptrs, tile, STYLE, 2 + kind, mine),)  # type: ignore[assignment]
+        if tiles.fence(tile, STYLE):
+            values = tl.zeros((1, 1), out_ptr.dtype.element_ty)
+            for i in tl.static_range(len(DTYPES)):
+                own = tiles.cast(tiles.receive(loads[i], DTYPES[i]), values.dtype)
+                values = tl.where(masks[i], own, values)
+            tiles.store(out_ptr, tile, STYLE, tiles.turn(values, tile, STYLE, 2))
 
 
 @triton.jit

@@ -42,12 +42,20 @@ class Box:
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"num_warps": self.effort.warps}
+        # At 40 registers a thread, three programs of 16 warps fit on a multiprocessor, and two at 64.
+        registers = 64 if self.p.wide or self.p.inputs[1:] else 40
+        return {"num_warps": self.effort.warps} | ({"maxnreg": registers} if self.effort.warps == 16 else {})
+
+    @property
+    def tight(self) -> bool:
+        """Whether it holds entire rows, and saves lanes by sliding each back to a vector and not a sector."""
+        return 0 <= self.columns - length(self.x) < self.p.overhang(self.x)
 
     @cached_property
     def counts(self) -> tuple[int, int]:
         """How many boxes it takes to cover x, and y."""
-        return cdiv(length(self.x) + self.p.overhang(self.x), self.columns), cdiv(length(self.y), self.rows)
+        across = 1 if self.tight else cdiv(length(self.x) + self.p.overhang(self.x), self.columns)
+        return across, cdiv(length(self.y), self.rows)
 
     @cached_property
     def rest(self) -> list[Dim]:
@@ -71,7 +79,8 @@ class Box:
     @property
     def vectors(self) -> int:
         """How many lanes a row takes."""
-        return max(round_up(self.columns, self.p.sector) // self.effort.vector, 2)
+        columns = self.columns if self.tight else round_up(self.columns, self.p.sector)
+        return max(columns // self.effort.vector, 2)
 
     @property
     def rank(self) -> int:
@@ -146,8 +155,11 @@ class Box:
             across=(False,) * len(every),
             staged=tuple(map(self.staged, every)),
             overreads=tuple(self.overreads(k) > 0 for k in every),
+            # Finding the places of bytes takes long enough to hide the wait. Vectors need no fence.
+            fenced=bool(self.source_x) and not self.lead and self.p.itemsize > 1,
             unit=unit,
             lead=self.lead,
+            straight=self.straight,
             sector=self.p.sector,
             # Longer steps are faster, but take too long to compile with several inputs.
             ends=32 * warps * (2 if self.source_x and not self.p.inputs[1:] else 1),
@@ -167,8 +179,8 @@ class Box:
             ranks = (1, 2, 4) if p.inputs[1:] and not p.has_slots else (1, 3)
             x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
         window = _window(self.columns, self.rows, self.vectors)
-        phase = p.operands[0].start % p.sector
-        numbers = Numbers(window, phase, self.ragged, self.margins(), p.spans, source)
+        phase, slide = p.operands[0].start % p.sector, (self.effort.vector if self.tight else p.sector) - 1
+        numbers = Numbers(window, phase, slide, self.ragged, self.margins(), p.spans, source)
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
 
     def margins(self) -> tuple[int, int, int]:
@@ -184,6 +196,13 @@ class Box:
             for i, dim in enumerate(dims):
                 inside[dim] = Dim(dim.size, (step * length(dims[:i]),))
         return merge(inside[dim] for dim in self.x), merge(inside[dim] for dim in self.y)
+
+    @property
+    def straight(self) -> bool:
+        """Whether one set of divisions places a whole vector. It is worth a kernel for bytes in many dims."""
+        if self.p.itemsize > 1 or self.ragged or not self.source_x or len(x := self.places[0]) < 3:
+            return False
+        return gcd(x[0].size, self.columns, self.back) % self.effort.vector == 0
 
     def source_axes(self) -> tuple[Axis, Axis]:
         p = self.p

@@ -34,12 +34,9 @@ def staged(p: Problem, effort: Effort) -> Iterator[Box]:
     k = min(moving, key=lambda k: sum(is_dense(x, k) for x in runs(p.dims, k)))
     for x, source_x in product(output_runs(p, effort), runs(p.order(k), k)):
         y, source_y = [dim for dim in source_x if dim not in x], [dim for dim in x if dim not in source_x]
-        # With rows of every slot in x, the first and last y would be margin from end to end.
-        if not is_dense(x, k) and not (y and p.has_slots and not p.turned()):
-            box = Box(p, effort, x, y, 0, 0, source_x, source_y)
-            yield from _sized(box)
-            if _can_follow(box, k):
-                yield from _sized(replace(box, lead=k))
+        if not is_dense(x, k):
+            for box in _variants(Box(p, effort, x, y, 0, 0, source_x, source_y), k):
+                yield from _sized(box)
 
 
 def runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
@@ -50,6 +47,18 @@ def runs(dims: Sequence[Dim], k: int) -> list[Sequence[Dim]]:
 
 def output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
     return [x for x in runs(p.dims, 0) if is_dense(x, 0) and length(x) >= 2 * effort.vector]
+
+
+def _variants(box: Box, lead: int) -> Iterator[Box]:
+    """`box`, and the faster forms that it may have."""
+    yield box
+    if _can_follow(box, lead):
+        yield replace(box, lead=lead)
+        # Bytes leave no time for idle lanes. Where runs cannot be cut, a second size may fit them better.
+        simple = box.rank == 1 and (len(box.x) == 1 or not box.p.inputs[1:])  # or registers would run out
+        if box.p.itemsize == 1 and simple:
+            twice = box.effort._replace(capacity=2 * box.effort.capacity, warps=2 * box.effort.warps)
+            yield replace(box, effort=twice, lead=lead)
 
 
 def _can_follow(box: Box, lead: int) -> bool:
@@ -89,17 +98,24 @@ def _sized(box: Box) -> Iterator[Box]:
         count = (capacity // rows - pitches.start) // pitches.step
         return max(pitches[count] - (unit - 1), 0) if count >= 0 else 0
 
-    def most_rows(columns: int) -> int:
-        columns, read = (whole, nx) if columns >= nx else (columns, columns + back)
+    def most_rows(read: int, lanes: int) -> int:
+        """The most rows of which this many columns are read, and that take this many lanes each."""
         fit = ny if box.shared else longest(read * sy // nx) * ny // sx
-        steps = min(fit, capacity // round_up(columns, p.sector), ny) // step_y
+        steps = min(fit, capacity // lanes, ny) // step_y
         return cdiv(ny // step_y, cdiv(ny // step_y, steps)) * step_y if steps else 0  # all boxes alike
 
-    def most_columns(rows: int) -> int:
-        fit = longest(sy) * nx // sx if box.shared else capacity // box.pitch(rows * sx // ny) * nx // sy
-        lanes = capacity // rows // p.sector * p.sector
-        return whole if fit >= nx and lanes >= whole else min(fit - back, lanes, whole - 1) // step * step
+    def most_read(rows: int) -> int:
+        return longest(sy) * nx // sx if box.shared else capacity // box.pitch(rows * sx // ny) * nx // sy
 
-    for rows in sorted({most_rows(round_up(size // p.itemsize, step_x)) for size in RUN_BYTES}):
-        if rows and (columns := most_columns(rows)) >= max(p.sector, 2 * vector):
+    entire = most_rows(nx, round_up(whole, p.sector))
+    lengths = {round_up(size // p.itemsize, step_x) for size in RUN_BYTES}
+    for rows in sorted(
+        {most_rows(n + back, round_up(n, p.sector)) if n < nx else entire for n in lengths} - {0}
+    ):
+        fit, lanes = most_read(rows), capacity // rows // p.sector * p.sector
+        columns = whole if fit >= nx and lanes >= whole else min(fit - back, lanes, nx - 1) // step * step
+        if columns >= max(p.sector, 2 * vector):
             yield replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
+    tight = replace(box, columns=nx + box.ragged)
+    if (rows := most_rows(nx, tight.vectors * vector)) > entire and most_read(rows) >= nx:
+        yield replace(tight, rows=rows)

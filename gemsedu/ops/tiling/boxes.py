@@ -38,6 +38,7 @@ class Source(NamedTuple):
 class Numbers(NamedTuple):
     window: Window
     phase: int  # the output's address within a sector, in elements
+    slide: int  # the most that a row slides back
     ragged: int  # how many elements whole vectors may leave at either end of a row
     margins: tuple[int, int, int]  # how many columns, rows and programs may reach the very end of an input
     spans: tuple[int, ...]  # one more than each operand's last offset
@@ -86,9 +87,9 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     # slides back to the start of a sector, and leaves its own last, cut sector to the next program.
     lane, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.vector)[None, :]
     row = divide(lane, window.inverse)
-    skew = (phase + first_x + offset(first_y + row, walk.y, 0)) & (STYLE.sector - 1)
+    skew = (phase + first_x + offset(first_y + row, walk.y, 0)) & box.slide
     step = (lane + row * window.minus_pitch) * STYLE.vector
-    x, mine = first_x + step - skew, (step | (STYLE.sector - 1)) < window.columns + skew
+    x, mine = first_x + step - skew, (step | box.slide) < window.columns + skew
     mask = (row < rows) & mine & is_whole(x, walk.x.length, margin, STYLE.vector)
 
     source, places = None, None
@@ -98,8 +99,12 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
         )
         own = Frame(box.source.x, box.source.y, starts, box.spans)
         source = Tile(own, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], True, None, None)
-        along = tl.where(mask, step - skew + box.source.back[2], 0).to(tl.int32) + column
-        places = shift + _place(tl.where(mask, row, 0), box.source.by_y) + _place(along, box.source.by_x)
+        along = tl.where(mask, step - skew + box.source.back[2], 0).to(tl.int32)
+        places = shift + _place(tl.where(mask, row, 0), box.source.by_y)
+        if STYLE.straight:
+            places += _place(along, box.source.by_x) + _place(column, (box.source.by_x[0],))
+        else:
+            places += _place(along + column, box.source.by_x)
     body(Tile(frame, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
 
     if STYLE.vector > 1:

@@ -79,6 +79,8 @@ def _transpose(p: Problem) -> Rectangle | None:
     x, y = _axes(p, turned[0])
     vector = min(p.whole([k for k in (0, *p.inputs) if k not in turned], x), p.whole(turned, y))
     several = len(p.inputs) > 1
+    if p.overhang(x) and p.others(x)[0] != y[0]:  # rows that share a sector would be written far apart
+        return None
     # Half a vector is worth more kernels only where a box is slow: with bytes, or with several inputs.
     if vector < max(p.vector // 2 if p.itemsize == 1 or several else p.vector, 2):
         return None

@@ -67,7 +67,7 @@ class Rectangle:
         widths = tuple(self.p.width(k, self.y if across[k] else self.x, self.vector) for k in every)
         vector_y = self.vector if self.across else 1
         shape = (self.rows, self.columns, self.vector)
-        return Style("rectangle", self.p.index, *shape, widths, across, no, no, vector_y)
+        return Style("rectangle", self.p.index, *shape, widths, across, no, no, bool(self.across), vector_y)
 
     def walk(self) -> Walk:
         p, (across, down) = self.p, self.counts

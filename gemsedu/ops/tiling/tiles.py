@@ -27,11 +27,13 @@ class Style(NamedTuple):
     across: tuple[bool, ...]  # whether it is read along y
     staged: tuple[bool, ...]  # whether it is read through a box's source tile
     overreads: tuple[bool, ...]  # whether it is read in wide pieces that may stick out of its rows
+    fenced: bool  # whether all loads must be on their way before any is used
     # For a rectangle:
     vector_y: int = 1  # the elements that move at once along y
     # For the other kinds:
     unit: int = 1  # the columns of a box's source tile
     lead: int = 0  # the input whose misalignment the source tile follows, if any
+    straight: bool = False  # whether a vector's elements are evenly spaced in the source tile
     pack: int = 1  # the elements in a word
     sector: int = 1  # the output's elements in a sector
     ends: int = 0  # how many elements it moves in one step at the ends of its rows
@@ -109,16 +111,21 @@ def pointers(ptr, step, WIDTH: tl.constexpr, ACROSS: tl.constexpr = False):
 
 
 @triton.jit
-def load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
-    """Read an operand's part of the tile, or `only` some of it. What it gives must go through `turn`."""
+def load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
+    """Read an operand's part of the tile. What it gives must go through `turn`."""
+    return receive(request(ptr, tile, STYLE, OPERAND), ptr.dtype.element_ty)
+
+
+@triton.jit
+def request(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
+    """The first half of `load`, which does not wait for memory. It may read `only` some elements."""
     width: tl.constexpr = STYLE.widths[OPERAND] if tile.in_vectors else 1
     overreads: tl.constexpr = STYLE.overreads[OPERAND] and tile.in_vectors
     if STYLE.staged[OPERAND] and tile.in_vectors:
         tile = tile.source
     start, step = _offsets(tile, OPERAND, 1 if STYLE.across[OPERAND] else width)
     if overreads and width == 1:
-        doubles, bits = load_around(ptr, start, tile.in_rows & only, tile.frame.spans[OPERAND], step.shape[1])
-        values = unpack(cut_words(doubles, bits), ptr.dtype.element_ty)
+        loaded = load_around(ptr, start, tile.in_rows & only, tile.frame.spans[OPERAND], step.shape[1])
     else:
         ptrs, mask = pointers(ptr + start, step, width, STYLE.across[OPERAND]), tile.mask
         if overreads:
@@ -128,8 +135,22 @@ def load(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
         elif ptrs.shape[0] < tile.in_rows.shape[0]:  # and likewise for a column
             mask = within(tile.x + tile.column // width * width, tile.frame.x.length)
         ptrs, mask = tl.broadcast(ptrs, mask & only)
-        values = tl.load(ptrs, mask)
-    return values
+        loaded = tl.load(ptrs, mask)
+    return loaded
+
+
+@triton.jit
+def fence(tile, STYLE: tl.constexpr):
+    """Always true. An `if` on it keeps the compiler from saving registers by awaiting each load in turn."""
+    return tl.program_id(1) == 0 if STYLE.fenced and tile.in_vectors else True
+
+
+@triton.jit
+def receive(loaded, dtype: tl.constexpr):
+    """The second half of `load`."""
+    if isinstance(loaded, tl.tuple):
+        loaded = unpack(cut_words(*loaded), dtype)
+    return loaded
 
 
 @triton.jit
@@ -157,13 +178,14 @@ def copy(out_ptr, ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
     if STYLE.kind == "word box" and tile.in_vectors:
         source, span = tile.source, tile.frame.spans[OPERAND]
         doubles, bits = load_around(ptr, _offsets(source, OPERAND, 1)[0], source.in_rows, span, STYLE.vector)
-        # Always true. To save registers, the compiler would otherwise wait for one load before the next.
-        if tl.program_id(1) == 0:
+        if fence(tile, STYLE):
             words = gather_words(transpose_words(cut_words(doubles, bits), STYLE.pack), *tile.places)
             out_words = (out_ptr + unsigned(_offsets(tile, 0, 1)[0])).to(tl.pointer_type(tl.uint32))
             tl.store(pointers(out_words, tl.arange(0, 4)[None, :], 4), words, tile.mask)
     else:
-        store(out_ptr, tile, STYLE, turn(load(ptr, tile, STYLE, OPERAND), tile, STYLE, OPERAND))
+        loaded = request(ptr, tile, STYLE, OPERAND)
+        if fence(tile, STYLE):
+            store(out_ptr, tile, STYLE, turn(receive(loaded, ptr.dtype.element_ty), tile, STYLE, OPERAND))
 
 
 @triton.jit

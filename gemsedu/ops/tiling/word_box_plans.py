@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import product
-from typing import Any
 
 from gemsedu.ops.layout import cdiv, is_dense, length, round_up
 from gemsedu.ops.tiling.box_plans import Box, Effort
@@ -13,7 +11,6 @@ from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style
 from gemsedu.ops.tiling.word_boxes import THREADS, WARPS, Blocks
-from gemsedu.runtime.hardware import CACHE_LINE
 
 STEPS = 4  # the vectors that a thread reads, and writes
 MOST_DIMS = 3  # in x, and in y
@@ -24,28 +21,9 @@ class WordBox(Box):
     """A plain transpose: the input's runs go along its y, and are counted by its x."""
 
     @property
-    def options(self) -> dict[str, Any]:
-        # With 40 registers a thread, three programs fit on a multiprocessor. 64-bit offsets need more.
-        return super().options | {"maxnreg": 64 if self.p.wide else 40}
-
-    @property
     def pack(self) -> int:
         """The elements in a word."""
         return 4 // self.p.itemsize
-
-    @property
-    def whole(self) -> bool:
-        """Whether it holds entire rows. No other program then shares their sectors."""
-        return self.columns >= length(self.x) + self.ragged
-
-    @cached_property
-    def counts(self) -> tuple[int, int]:
-        across, down = super().counts
-        return 1 if self.whole else across, down
-
-    @property
-    def vectors(self) -> int:
-        return self.columns // self.p.vector
 
     @property
     def rank(self) -> int:
@@ -57,12 +35,11 @@ class WordBox(Box):
         return length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
 
     def style(self) -> Style:
-        return super().style()._replace(kind="word box", pack=self.pack)
+        return super().style()._replace(kind="word box", fenced=True, straight=False, pack=self.pack)
 
     def source(self) -> Blocks:
-        pitch = _pitch(self.rows, self.p)
-        slide, at_once = (self.p.vector if self.whole else self.p.sector) - 1, THREADS.value // self.vectors
-        return Blocks(*self.source_axes(), self.back, pitch, inverse(pitch), slide, at_once, self.wrap)
+        pitch, at_once = _pitch(self.rows, self.p), THREADS.value // self.vectors
+        return Blocks(*self.source_axes(), self.back, pitch, inverse(pitch), at_once, self.wrap)
 
 
 def _pitch(rows: int, p: Problem) -> int:
@@ -83,11 +60,11 @@ def _sized(box: WordBox) -> Iterator[WordBox]:
     for rows in sorted({cdiv(ny, cdiv(ny, pitch * p.vector)) for pitch in PITCHES}):
         read = box.effort.capacity // (_pitch(rows, p) * p.vector) // pack * pack
         written = THREADS.value // cdiv(rows, STEPS) * p.vector
-        columns, back = round_up(nx + box.ragged, p.vector), round_up(box.ragged, pack)
-        if read < nx + back or written < columns:
+        columns, back = nx + box.ragged, round_up(box.ragged, pack)
+        if read < nx + back or written < columns // p.vector * p.vector:
             back, needed = round_up(p.overhang(box.x), pack), nx + p.overhang(box.x)
             most = min(read - back, written, nx - 1) // p.sector * p.sector
-            if most * p.itemsize < CACHE_LINE:  # too little of each row to be fast
+            if most < 3 * p.sector:  # too little of each row to be fast
                 continue
             columns = round_up(cdiv(needed, cdiv(needed, most)), p.sector)  # all boxes alike
         yield replace(box, columns=columns, rows=rows, back=back)

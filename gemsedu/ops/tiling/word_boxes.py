@@ -27,8 +27,7 @@ class Blocks(NamedTuple):
     back: int  # how many runs it has before the box's first column
     pitch: int  # its blocks along a run
     inverse: int  # of the pitch
-    slide: int  # the most that a row of the output slides back
-    at_once: int  # how many of those rows the threads write in one step
+    at_once: int  # how many rows of the output the threads write in one step
     wrap: int  # how far back in y the row lies that comes just before in the output. All of y, if none does
 
 
@@ -77,7 +76,7 @@ def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexp
     row = divide(lane % THREADS, box.window.inverse)
     step = (lane % THREADS + row * box.window.minus_pitch) * V
     row = tl.where(row < blocks.at_once, row, rows) + lane // THREADS * blocks.at_once
-    step -= ((box.phase + starts[0] + offset(first_y + row, walk.y, 0)) & blocks.slide).to(tl.int32)
+    step -= ((box.phase + starts[0] + offset(first_y + row, walk.y, 0)) & box.slide).to(tl.int32)
     x, y = first_x + step, first_y + row
     wraps = within(y - top - blocks.wrap, tl.maximum(ny - bottom - top - blocks.wrap, 0))
     mask = (row < rows) & tl.where(wraps, within(x + (V - 1), nx), is_whole(x, nx, margin, V))
