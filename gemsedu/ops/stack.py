@@ -74,7 +74,7 @@ def _stack_tile(
             ptrs = (address - (kind << KIND_SHIFT)).to(tl.pointer_type(DTYPES[kind]))
             masks += (mine,)  # type: ignore[assignment]
             loads += (tiles.request(ptrs, tile, STYLE, 2 + kind, mine),)  # type: ignore[assignment]
-        if tiles.fence(tile, STYLE):
+        if tiles.fence(STYLE.fenced and tile.in_vectors):
             values = tl.zeros((1, 1), out_ptr.dtype.element_ty)
             for i in tl.static_range(len(DTYPES)):
                 own = tiles.cast(tiles.receive(loads[i], DTYPES[i]), values.dtype)

@@ -18,16 +18,21 @@ def cost(box: Box) -> float:
     """A kernel waits for the slowest of memory, instructions and shared memory, and a little for the rest."""
     p = box.p
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
-    memory = 1 + (_short_reads(box) + _short_writes(box)) / p.itemsize
+    memory = 1 + _short_reads(box) + _short_writes(box)
     if p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.01
     if isinstance(box, WordBox):
         work, shared = 0.46 * p.itemsize, 0.0
     else:
-        memory += 0.08 * (lanes - 1) + 0.05 * (len(box.y) > 2)
-        work, shared = _work(box), 0.186 * _conflicts(box) / p.itemsize
-    instructions = (lanes * work + 5.5 * _singly(box)) / p.itemsize
-    return float((memory**4 + instructions**4 + shared**4) ** 0.25)
+        memory += 0.07 * (lanes - 1) + 0.03 * box.tight + 0.02 * (box.effort.warps == 16)
+        work, shared = _work(box), 0.194 * _conflicts(box) / p.itemsize
+    instructions = (lanes * work + 5 * _singly(box)) / p.itemsize
+    return float((memory**4 + instructions**4 + shared**4) ** 0.25) * (1.05 if _is_rare(box) else 1)
+
+
+def _is_rare(box: Box) -> bool:
+    """Whether few layouts share its kernel. It must then be clearly faster to be worth compiling."""
+    return bool(box.source_x) and not isinstance(box, WordBox) and len(box.places[0]) + box.rank > 4
 
 
 def _wait(box: Box, dim: Dim) -> float:
@@ -46,7 +51,8 @@ def _short_reads(box: Box) -> float:
         wait = 0.0
         if cut is not None and not (box.down_first and order[cut] in box.y):
             wait = _wait(box, order[cut]) * run / length(order[:cut])
-        costs.append(((7.4 if isinstance(box, WordBox) else 4.3) + 21 * min(wait / CACHED, 1)) / run)
+        wasted = (8.7 if isinstance(box, WordBox) else 4.3) + 0.5 * log2(1 + wait) + 7.5 * min(wait / CACHED, 1)
+        costs.append(wasted / (run * box.p.itemsize))
     return max(costs)
 
 
@@ -55,10 +61,15 @@ def _short_writes(box: Box) -> float:
     p, (across, _) = box.p, box.counts
     after = p.others(box.x)[:1]  # the dim in which the output goes on
     wait = max((max(_wait(box, dim), across - 1) for dim in after), default=0)
-    cost = 28 * min(wait / CACHED, 1) + 10 * log2(1 + wait) * bool(p.overhang(box.x))
-    cost += 8 * any(dim in box.y[1:] for dim in after)
-    in_pieces = box.source_x and (across > 1 or (box.y and [box.y[0]] != after))
-    return cost / length(box.x) + (1 / min(box.columns, length(box.x)) if in_pieces else 0)
+    wasted = 39 * min(wait / CACHED, 1) + 29 * _with_ends(box) * box.ragged / box.effort.vector
+    if p.overhang(box.x):
+        wasted += 7 * log2(1 + wait) + 9 * any(dim in box.y[1:] for dim in after)
+    return wasted / (length(box.x) * p.itemsize)
+
+
+def _with_ends(box: Box) -> float:
+    """The share of the rows whose ends no vector takes, if they are ragged."""
+    return min(2 * box.wrap / length(box.y), 1) if isinstance(box, WordBox) else 1
 
 
 def _read_run(box: Box, k: int) -> int:
@@ -76,19 +87,19 @@ def _read_run(box: Box, k: int) -> int:
 
 def _work(box: Box) -> float:
     """The instructions for one lane, in units of the time that copying a byte takes."""
-    p, work = box.p, 0.16
+    p, work = box.p, 0.32 + 0.08 * box.p.itemsize
     for k in p.inputs:
         along = box.source_x if box.staged(k) else box.x
         if p.varies(k, along) and not is_dense(along, k):
-            work += 0.49 * len(along) / box.width(k)  # divisions
+            work += 0.42 * len(along) / box.width(k)  # divisions
         elif p.varies(k, along) and box.width(k) == 1 and p.itemsize < 8:
-            work += 0.26 * min(p.itemsize, 2)  # shifts, or single loads
+            work += 0.22 * min(p.itemsize, 2)  # shifts, or single loads
     if not box.source_x:
         picks = p.has_slots and p.varies(1, box.x)  # whether each element or vector picks its own address
-        return work + 0.63 * picks / box.width(1)
-    work += 0.21 + 0.16 * (len(box.places[0]) - 1) + 0.09 * (box.rank - 1)  # the gather, and its divisions
+        return work + 0.4 * picks / box.width(1)
+    work += 0.15 * (len(box.places[0]) - 1) + 0.07 * p.itemsize * (box.rank - 1)  # the gather's divisions
     picks = p.has_slots and box.effort.unit == 1
-    return work + 3.1 * picks * len(p.inputs)
+    return work + 1.6 * picks * len(p.inputs)
 
 
 def _conflicts(box: Box) -> int:
@@ -110,6 +121,5 @@ def _singly(box: Box) -> float:
     """The share of the elements that are left to the ends of their rows."""
     columns, rows, programs = box.margins()
     with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * programs / box.programs, 1)
-    with_ends = min(2 * box.wrap / length(box.y), 1) if isinstance(box, WordBox) else 1
     ragged = 2 * box.ragged / length(box.x)
-    return min(ragged * with_ends + with_margin * min(2 * columns / length(box.x), 1), 1)
+    return min(ragged * _with_ends(box) + with_margin * min(2 * columns / length(box.x), 1), 1)

@@ -159,7 +159,6 @@ class Box:
             fenced=bool(self.source_x) and not self.lead and self.p.itemsize > 1,
             unit=unit,
             lead=self.lead,
-            straight=self.straight,
             sector=self.p.sector,
             # Longer steps are faster, but take too long to compile with several inputs.
             ends=32 * warps * (2 if self.source_x and not self.p.inputs[1:] else 1),
@@ -196,13 +195,6 @@ class Box:
             for i, dim in enumerate(dims):
                 inside[dim] = Dim(dim.size, (step * length(dims[:i]),))
         return merge(inside[dim] for dim in self.x), merge(inside[dim] for dim in self.y)
-
-    @property
-    def straight(self) -> bool:
-        """Whether one set of divisions places a whole vector. It is worth a kernel for bytes in many dims."""
-        if self.p.itemsize > 1 or self.ragged or not self.source_x or len(x := self.places[0]) < 3:
-            return False
-        return gcd(x[0].size, self.columns, self.back) % self.effort.vector == 0
 
     def source_axes(self) -> tuple[Axis, Axis]:
         p = self.p

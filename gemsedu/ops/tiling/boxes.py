@@ -99,12 +99,8 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
         )
         own = Frame(box.source.x, box.source.y, starts, box.spans)
         source = Tile(own, lanes[0], lanes[1], lanes[2], lanes[3], lanes[4], True, None, None)
-        along = tl.where(mask, step - skew + box.source.back[2], 0).to(tl.int32)
-        places = shift + _place(tl.where(mask, row, 0), box.source.by_y)
-        if STYLE.straight:
-            places += _place(along, box.source.by_x) + _place(column, (box.source.by_x[0],))
-        else:
-            places += _place(along + column, box.source.by_x)
+        along = tl.where(mask, step - skew + box.source.back[2], 0).to(tl.int32) + column
+        places = shift + _place(tl.where(mask, row, 0), box.source.by_y) + _place(along, box.source.by_x)
     body(Tile(frame, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
 
     if STYLE.vector > 1:

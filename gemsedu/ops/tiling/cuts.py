@@ -40,7 +40,7 @@ def _plain(p: Problem) -> Rectangle:
         x, y = _axes(p, turned[0])
         if min(length(x), length(y)) >= 16:
             return Rectangle(p, x, y, 32, 64, 8, across=turned, ranks=(3,))
-    return Rectangle(p, p.dims, [], 1, 512, 4, ranks=(3, 6) if p.has_slots else (1, 2, 6))
+    return Rectangle(p, p.dims, [], 1, 512, 4, ranks=(3, 6) if p.has_slots else (2, 6))
 
 
 def _flat(p: Problem) -> Rectangle | None:
@@ -81,8 +81,9 @@ def _transpose(p: Problem) -> Rectangle | None:
     several = len(p.inputs) > 1
     if p.overhang(x) and p.others(x)[0] != y[0]:  # rows that share a sector would be written far apart
         return None
-    # Half a vector is worth more kernels only where a box is slow: with bytes, or with several inputs.
-    if vector < max(p.vector // 2 if p.itemsize == 1 or several else p.vector, 2):
+    # Half a vector is worth more kernels only where a box is slow: with several inputs, or short runs of bytes.
+    short = p.itemsize == 1 and min(length(x), length(y)) <= 64
+    if vector < max(p.vector // 2 if short or several else p.vector, 2):
         return None
     rows, columns, warps = SQUARE[max(p.itemsize, 2) if several else p.itemsize]  # bytes take more registers
     # A side that is too short for the square gives its share to the other.

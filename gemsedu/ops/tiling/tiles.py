@@ -33,7 +33,6 @@ class Style(NamedTuple):
     # For the other kinds:
     unit: int = 1  # the columns of a box's source tile
     lead: int = 0  # the input whose misalignment the source tile follows, if any
-    straight: bool = False  # whether a vector's elements are evenly spaced in the source tile
     pack: int = 1  # the elements in a word
     sector: int = 1  # the output's elements in a sector
     ends: int = 0  # how many elements it moves in one step at the ends of its rows
@@ -140,9 +139,9 @@ def request(ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr, only=True):
 
 
 @triton.jit
-def fence(tile, STYLE: tl.constexpr):
+def fence(WANTED: tl.constexpr):
     """Always true. An `if` on it keeps the compiler from saving registers by awaiting each load in turn."""
-    return tl.program_id(1) == 0 if STYLE.fenced and tile.in_vectors else True
+    return tl.program_id(1) == 0 if WANTED else True
 
 
 @triton.jit
@@ -178,13 +177,13 @@ def copy(out_ptr, ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
     if STYLE.kind == "word box" and tile.in_vectors:
         source, span = tile.source, tile.frame.spans[OPERAND]
         doubles, bits = load_around(ptr, _offsets(source, OPERAND, 1)[0], source.in_rows, span, STYLE.vector)
-        if fence(tile, STYLE):
+        if fence(True):
             words = gather_words(transpose_words(cut_words(doubles, bits), STYLE.pack), *tile.places)
             out_words = (out_ptr + unsigned(_offsets(tile, 0, 1)[0])).to(tl.pointer_type(tl.uint32))
             tl.store(pointers(out_words, tl.arange(0, 4)[None, :], 4), words, tile.mask)
     else:
         loaded = request(ptr, tile, STYLE, OPERAND)
-        if fence(tile, STYLE):
+        if fence(STYLE.fenced and tile.in_vectors):
             store(out_ptr, tile, STYLE, turn(receive(loaded, ptr.dtype.element_ty), tile, STYLE, OPERAND))
 
 

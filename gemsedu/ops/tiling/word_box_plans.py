@@ -35,7 +35,7 @@ class WordBox(Box):
         return length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
 
     def style(self) -> Style:
-        return super().style()._replace(kind="word box", fenced=True, straight=False, pack=self.pack)
+        return super().style()._replace(kind="word box", pack=self.pack)
 
     def source(self) -> Blocks:
         pitch, at_once = _pitch(self.rows, self.p), THREADS.value // self.vectors
