@@ -1,5 +1,6 @@
 """The first call's compile, through Triton's own launch path with a stand-in for the GPU's driver."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -48,3 +49,14 @@ def test_a_thread_that_outlives_the_main_one_can_still_compile(kernel, monkeypat
     monkeypatch.setattr("concurrent.futures.thread._shutdown", True)  # as Python sets it then
     warmup._start_triton.cache_clear()
     assert isinstance(warmup.warm_up(kernel, (torch.empty(8), 8), {}), CompiledKernel)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_garbage_collection_is_left_as_it_was(kernel, enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        with pytest.raises(CompilationError):
+            warmup.warm_up(kernel, (torch.empty(8), 7), {})
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -1,7 +1,9 @@
 """Compiles a kernel for the GPU with as little waiting as Triton allows, by doing its slow steps at once."""
 
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, wait
+from contextlib import contextmanager
 from contextvars import Context
 from functools import cache
 from threading import Thread
@@ -30,6 +32,19 @@ class _Threads(Executor):
         return future
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A compile's many objects would make Python search all of torch's for garbage, in about 0.1 s."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
     """What `kernel.warmup` gives: Triton's CompiledKernel for the current device."""
     starting = _start_triton()

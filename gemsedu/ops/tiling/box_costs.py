@@ -1,4 +1,7 @@
-"""Guesses how long a box takes, as a multiple of a copy's time. The weights come from timings on an H100."""
+"""Guesses how long a box takes, as a multiple of a copy's time.
+
+The weights were fitted to timings on an H100, so as to rank one layout's boxes well.
+"""
 
 from collections import Counter
 from math import log2
@@ -18,15 +21,15 @@ def cost(box: Box) -> float:
     """A kernel waits for the slowest of memory, instructions and shared memory, and a little for the rest."""
     p = box.p
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
-    memory = 1 + _short_reads(box) + _short_writes(box)
+    memory = 1 + (_short_reads(box) + _short_writes(box)) / p.itemsize
     if p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.01
     if isinstance(box, WordBox):
-        work, shared = 0.46 * p.itemsize, 0.0
+        work, shared = 0.53 * p.itemsize, 0.0
     else:
-        memory += 0.07 * (lanes - 1) + 0.03 * box.tight + 0.02 * (box.effort.warps == 16)
-        work, shared = _work(box), 0.194 * _conflicts(box) / p.itemsize
-    instructions = (lanes * work + 5 * _singly(box)) / p.itemsize
+        memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * (box.effort.warps > 8)
+        work, shared = _work(box), 0.24 * _conflicts(box) / p.itemsize
+    instructions = (lanes * work + 4.4 * _singly(box)) / p.itemsize
     return float((memory**4 + instructions**4 + shared**4) ** 0.25) * (1.05 if _is_rare(box) else 1)
 
 
@@ -51,8 +54,8 @@ def _short_reads(box: Box) -> float:
         wait = 0.0
         if cut is not None and not (box.down_first and order[cut] in box.y):
             wait = _wait(box, order[cut]) * run / length(order[:cut])
-        wasted = (8.7 if isinstance(box, WordBox) else 4.3) + 0.5 * log2(1 + wait) + 7.5 * min(wait / CACHED, 1)
-        costs.append(wasted / (run * box.p.itemsize))
+        ends = 12.5 if isinstance(box, WordBox) else 8.5
+        costs.append((ends + log2(1 + wait) + 4.6 * min(wait / CACHED, 1)) / run)
     return max(costs)
 
 
@@ -61,10 +64,12 @@ def _short_writes(box: Box) -> float:
     p, (across, _) = box.p, box.counts
     after = p.others(box.x)[:1]  # the dim in which the output goes on
     wait = max((max(_wait(box, dim), across - 1) for dim in after), default=0)
-    wasted = 39 * min(wait / CACHED, 1) + 29 * _with_ends(box) * box.ragged / box.effort.vector
+    cost = 70 * min(wait / CACHED, 1) + 38 * _with_ends(box) * box.ragged / box.effort.vector
     if p.overhang(box.x):
-        wasted += 7 * log2(1 + wait) + 9 * any(dim in box.y[1:] for dim in after)
-    return wasted / (length(box.x) * p.itemsize)
+        cost += 10 * log2(1 + wait) + 14 * any(dim in box.y[1:] for dim in after)
+    gathers = box.source_x and not isinstance(box, WordBox)
+    in_pieces = gathers and (across > 1 or (box.y and [box.y[0]] != after))
+    return cost / length(box.x) + (2.6 / min(box.columns, length(box.x)) if in_pieces else 0)
 
 
 def _with_ends(box: Box) -> float:
@@ -87,19 +92,18 @@ def _read_run(box: Box, k: int) -> int:
 
 def _work(box: Box) -> float:
     """The instructions for one lane, in units of the time that copying a byte takes."""
-    p, work = box.p, 0.32 + 0.08 * box.p.itemsize
+    p, work = box.p, 0.23 + 0.14 * box.p.itemsize
     for k in p.inputs:
         along = box.source_x if box.staged(k) else box.x
         if p.varies(k, along) and not is_dense(along, k):
             work += 0.42 * len(along) / box.width(k)  # divisions
         elif p.varies(k, along) and box.width(k) == 1 and p.itemsize < 8:
-            work += 0.22 * min(p.itemsize, 2)  # shifts, or single loads
-    if not box.source_x:
-        picks = p.has_slots and p.varies(1, box.x)  # whether each element or vector picks its own address
-        return work + 0.4 * picks / box.width(1)
-    work += 0.15 * (len(box.places[0]) - 1) + 0.07 * p.itemsize * (box.rank - 1)  # the gather's divisions
-    picks = p.has_slots and box.effort.unit == 1
-    return work + 1.6 * picks * len(p.inputs)
+            work += 0.25 * min(p.itemsize, 2)  # shifts, or single loads
+    if p.has_slots and p.varies(1, [*box.x, *box.y] if box.source_x else box.x):  # each load picks an address
+        work += 1.5 * len(p.inputs) / (box.effort.unit if box.source_x else box.width(1))
+    if box.source_x:  # the gather's divisions
+        work += 0.16 * (len(box.places[0]) - 1) + 0.07 * p.itemsize * (box.rank - 1)
+    return work
 
 
 def _conflicts(box: Box) -> int:
