@@ -200,6 +200,63 @@ def test_word_boxes_are_right_from_any_address(size_class, monkeypatch, shape, d
             compare_within(values(count + 64, dtype=dtype, seed=1), 3 * start, *call)
 
 
+def is_tight(box):
+    return box.tight and box.style().kind == "box"
+
+
+def is_double(box):
+    return box.effort.warps == 16 and box.style().kind == "box"
+
+
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+@pytest.mark.parametrize(
+    ("wanted", "dtype", "name", "shape", "dims"),
+    [
+        *((is_tight, dtype, "permute_copy", (3, 21, 1500), (0, 2, 1)) for dtype in ONE_OF_EACH_SIZE),
+        (is_tight, torch.int8, "permute_copy", (5, 23, 39, 17), (2, 0, 3, 1)),
+        (is_tight, torch.int8, "permute_copy", (3, 40, 1000), (0, 2, 1)),
+        (is_tight, torch.float16, "stack", (5, 900, 7), 1),
+        (is_double, torch.int8, "permute_copy", (7, 17, 17, 29), (0, 3, 2, 1)),
+        (is_double, torch.int8, "permute_copy", (11, 80, 104), (0, 2, 1)),
+    ],
+)
+def test_tight_and_double_boxes_are_right_from_any_address(
+    size_class, monkeypatch, wanted, dtype, name, shape, dims
+):
+    count, boxes = math.prod(shape), []
+    for start, pick in itertools.product((0, 5), (0, -1)):
+
+        def choose(p, pick=pick):
+            boxes[:] = filter(wanted, cuts.boxes(p))
+            return boxes[pick]
+
+        monkeypatch.setattr(cuts, "choose", choose)
+        x = values(count, dtype=dtype).view(shape)
+        args = (x, dims) if name == "permute_copy" else ([part.clone() for part in x], dims)
+        compare_within(values(count + 64, dtype=dtype, seed=1), start, name, *args)
+
+
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+def test_fmin_has_double_boxes_only_where_its_registers_suffice(size_class, monkeypatch):
+    a, b, doubles = values(301, 333, dtype=torch.int8), values(333, 301, dtype=torch.int8, seed=1).T, []
+
+    def choose(p):
+        doubles[:] = filter(is_double, cuts.boxes(p))
+        return doubles[-1] if doubles else next(cuts.boxes(p))
+
+    monkeypatch.setattr(cuts, "choose", choose)
+    for other, light in ((a, True), (a[:1], False), (b.clone(), False)):
+        compare_within(values(a.numel() + 64, dtype=torch.int8), 0, "fmin", other, b)
+        assert bool(doubles) == light
+
+
+def test_a_small_stack_does_not_wait_for_a_program_with_a_long_margin():
+    out, x = torch.empty(1401, 3, 777, device="meta"), torch.empty(1401, 1, 777, device="meta")
+    dims = layout.dims_of(out.shape, out.stride(), (0, 1, 0), x.expand_as(out).stride())
+    box = Tiling(dims, [layout.Operand(1), layout.COORDINATE, layout.Operand(1, slot=1)], copies=True).cut
+    assert box.rows * 2 * box.margins[0] <= 4 * box.ends
+
+
 @pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 @pytest.mark.parametrize(("more", "start"), [(1, 0), (0, 1), (31, 7)])

@@ -13,12 +13,13 @@ from gemsedu.ops.tiling.word_box_plans import WordBox
 from gemsedu.runtime.hardware import WARP
 
 BANKS = 32
+STEP_BYTES = 800_000  # what a copy gets through while a program takes one step along its margin
 CACHED = 1000  # programs after which the cache has forgotten what one of them touched
 TABLE_IF_MIXED = range(MIXED_SLOTS + 1, UNMIXED_SLOTS + 1)  # slots that need a table only if a box mixes them
 
 
 def cost(box: Box) -> float:
-    """A kernel waits for the slowest of memory, instructions and shared memory, and a little for the rest."""
+    """A kernel waits for the slowest of four things, and a little for the others."""
     p = box.p
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
     memory = 1 + (_short_reads(box) + _short_writes(box)) / p.itemsize
@@ -30,12 +31,19 @@ def cost(box: Box) -> float:
         memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * (box.effort.warps > 8)
         work, shared = _work(box), 0.24 * _conflicts(box) / p.itemsize
     instructions = (lanes * work + 4.4 * _singly(box)) / p.itemsize
-    return float((memory**4 + instructions**4 + shared**4) ** 0.25) * (1.05 if _is_rare(box) else 1)
+    slowest = sum(time**4 for time in (memory, instructions, shared, _last_program(box))) ** 0.25
+    return slowest * (1.25 if _is_rare(box) else 1)
 
 
 def _is_rare(box: Box) -> bool:
     """Whether few layouts share its kernel. It must then be clearly faster to be worth compiling."""
     return bool(box.source_x) and not isinstance(box, WordBox) and len(box.places[0]) + box.rank > 4
+
+
+def _last_program(box: Box) -> float:
+    """A program with a margin works through it step by step. In a small tensor, it may finish last."""
+    steps = box.rows * min(2 * box.margins[0], box.columns) / box.ends
+    return steps * STEP_BYTES / (box.p.size * box.p.itemsize)
 
 
 def _wait(box: Box, dim: Dim) -> float:
@@ -123,7 +131,7 @@ def _conflicts(box: Box) -> int:
 
 def _singly(box: Box) -> float:
     """The share of the elements that are left to the ends of their rows."""
-    columns, rows, programs = box.margins()
+    columns, rows, programs = box.margins
     with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * programs / box.programs, 1)
     ragged = 2 * box.ragged / length(box.x)
     return min(ragged * _with_ends(box) + with_margin * min(2 * columns / length(box.x), 1), 1)

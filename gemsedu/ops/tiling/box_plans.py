@@ -14,6 +14,7 @@ from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.misaligned import WORD
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style, Walk
+from gemsedu.runtime.hardware import WARP
 
 
 class Effort(NamedTuple):
@@ -83,6 +84,11 @@ class Box:
         return max(columns // self.effort.vector, 2)
 
     @property
+    def ends(self) -> int:
+        """The elements that it moves singly in a step. With several inputs, more would compile slowly."""
+        return WARP * self.effort.warps * (2 if self.source_x and not self.p.inputs[1:] else 1)
+
+    @property
     def rank(self) -> int:
         """What both y axes are padded to. A spare dim costs a few instructions, and another rank a kernel."""
         return next_power_of_2(max(len(self.y), len(self.source_y), 1))
@@ -144,7 +150,7 @@ class Box:
         return WORD.value // size if wide and self.width(k) == 1 and not cached else 0
 
     def style(self) -> Style:
-        (capacity, warps, vector, unit), every = self.effort, self.p.every
+        (capacity, _, vector, unit), every = self.effort, self.p.every
         return Style(
             kind="box",
             index=self.p.index,
@@ -155,13 +161,12 @@ class Box:
             across=(False,) * len(every),
             staged=tuple(map(self.staged, every)),
             overreads=tuple(self.overreads(k) > 0 for k in every),
-            # Finding the places of bytes takes long enough to hide the wait. Vectors need no fence.
+            # Only misaligned loads gain from a fence. With bytes it would cost too many registers.
             fenced=bool(self.source_x) and not self.lead and self.p.itemsize > 1,
             unit=unit,
             lead=self.lead,
             sector=self.p.sector,
-            # Longer steps are faster, but take too long to compile with several inputs.
-            ends=32 * warps * (2 if self.source_x and not self.p.inputs[1:] else 1),
+            ends=self.ends,
         )
 
     def walk(self) -> Walk:
@@ -179,9 +184,10 @@ class Box:
             x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
         window = _window(self.columns, self.rows, self.vectors)
         phase, slide = p.operands[0].start % p.sector, (self.effort.vector if self.tight else p.sector) - 1
-        numbers = Numbers(window, phase, slide, self.ragged, self.margins(), p.spans, source)
+        numbers = Numbers(window, phase, slide, self.ragged, self.margins, p.spans, source)
         return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
 
+    @cached_property
     def margins(self) -> tuple[int, int, int]:
         overreads = {k: near for k in self.p.inputs if (near := self.overreads(k))}
         x, y, rest = (_margin(dims, overreads) for dims in (self.x, self.y, self.rest))

@@ -55,10 +55,15 @@ def _variants(box: Box, lead: int) -> Iterator[Box]:
     if _can_follow(box, lead):
         yield replace(box, lead=lead)
         # Bytes leave no time for idle lanes. Where runs cannot be cut, a second size may fit them better.
-        simple = box.rank == 1 and (len(box.x) == 1 or not box.p.inputs[1:])  # or registers would run out
-        if box.p.itemsize == 1 and simple:
-            twice = box.effort._replace(capacity=2 * box.effort.capacity, warps=2 * box.effort.warps)
-            yield replace(box, effort=twice, lead=lead)
+        if box.p.itemsize == 1 and not box.p.has_slots and _is_light(box, lead):
+            double = box.effort._replace(capacity=2 * box.effort.capacity, warps=2 * box.effort.warps)
+            yield replace(box, effort=double, lead=lead)
+
+
+def _is_light(box: Box, lead: int) -> bool:
+    """Whether few registers will do: its rows need no division, and other inputs are read in vectors."""
+    others = [k for k in box.p.inputs if k != lead]
+    return box.rank == 1 and all(len(box.x) == 1 and not box.staged(k) and box.width(k) > 1 for k in others)
 
 
 def _can_follow(box: Box, lead: int) -> bool:
@@ -109,9 +114,8 @@ def _sized(box: Box) -> Iterator[Box]:
 
     entire = most_rows(nx, round_up(whole, p.sector))
     lengths = {round_up(size // p.itemsize, step_x) for size in RUN_BYTES}
-    for rows in sorted(
-        {most_rows(n + back, round_up(n, p.sector)) if n < nx else entire for n in lengths} - {0}
-    ):
+    heights = {most_rows(n + back, round_up(n, p.sector)) if n < nx else entire for n in lengths}
+    for rows in sorted(heights - {0}):
         fit, lanes = most_read(rows), capacity // rows // p.sector * p.sector
         columns = whole if fit >= nx and lanes >= whole else min(fit - back, lanes, nx - 1) // step * step
         if columns >= max(p.sector, 2 * vector):

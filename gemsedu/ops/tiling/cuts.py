@@ -81,7 +81,7 @@ def _transpose(p: Problem) -> Rectangle | None:
     several = len(p.inputs) > 1
     if p.overhang(x) and p.others(x)[0] != y[0]:  # rows that share a sector would be written far apart
         return None
-    # Half a vector is worth more kernels only where a box is slow: with several inputs, or short runs of bytes.
+    # Half a vector is worth more kernels only where a box is slow: for several inputs or short runs of bytes.
     short = p.itemsize == 1 and min(length(x), length(y)) <= 64
     if vector < max(p.vector // 2 if short or several else p.vector, 2):
         return None
