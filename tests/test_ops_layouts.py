@@ -277,6 +277,17 @@ def test_a_round_number_of_channels_is_pulled_apart_in_rectangles(size_class, mo
     assert kinds == ["rectangle"]
 
 
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE[:2])
+@pytest.mark.parametrize("shape", [(48, 64, 64), (41, 72, 80), (60, 128, 32)])
+def test_a_rectangle_transposes_several_small_matrices_at_once(size_class, monkeypatch, dtype, shape):
+    x, kinds = values(*shape, dtype=dtype), chosen_kinds(monkeypatch)
+    assert_like_torch("permute_copy", x, (0, 2, 1))
+    assert_like_torch("fmin", values(*x.mT.shape, dtype=dtype, seed=1), x.mT)
+    assert_like_torch("stack", [x.mT, x.flip(0).mT])
+    assert kinds == ["rectangle"] * 3
+
+
 def chosen_kinds(monkeypatch):
     """A list that gets the kind of each tile that is chosen from now on."""
     kinds, choose = [], cuts.choose

@@ -26,6 +26,7 @@ def cost(box: Box) -> float:
     if p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.01
     if isinstance(box, WordBox):
+        memory += 0.1 * (box.vectors <= 3)  # very short rows
         work, shared = 0.53 * p.itemsize, 0.0
     else:
         memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * (box.effort.warps > 8)
@@ -37,7 +38,12 @@ def cost(box: Box) -> float:
 
 def _is_rare(box: Box) -> bool:
     """Whether few layouts share its kernel. It must then be clearly faster to be worth compiling."""
-    return bool(box.source_x) and not isinstance(box, WordBox) and len(box.places[0]) + box.rank > 4
+    if not box.source_x or isinstance(box, WordBox):
+        return False
+    terms = len(box.places[0])
+    if box.p.itemsize == 1 and box.effort.warps == 8:  # bytes have many other kernels
+        return not box.rank <= terms <= 2
+    return terms + box.rank > 4
 
 
 def _last_program(box: Box) -> float:

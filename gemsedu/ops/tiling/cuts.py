@@ -5,6 +5,7 @@ rectangle will do. Other tiles have to make them. Sizes were tuned on an H100. A
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from triton import next_power_of_2
 
@@ -73,34 +74,42 @@ def _outer(p: Problem) -> Rectangle | None:
 
 
 def _transpose(p: Problem) -> Rectangle | None:
-    """Read along y and write along x, if both are aligned and a tile can be well filled."""
+    """Read along y and write along x, if both are aligned and a tile can be at least half filled."""
     if not (turned := p.turned()):
         return None
     x, y = _axes(p, turned[0])
-    vector = min(p.whole([k for k in (0, *p.inputs) if k not in turned], x), p.whole(turned, y))
-    several = len(p.inputs) > 1
     if p.overhang(x) and p.others(x)[0] != y[0]:  # rows that share a sector would be written far apart
         return None
-    # Half a vector is worth more kernels only where a box is slow: for several inputs or short runs of bytes.
-    short = p.itemsize == 1 and min(length(x), length(y)) <= 64
-    if vector < max(p.vector // 2 if short or several else p.vector, 2):
-        return None
+    longer = [dim for dim in p.order(turned[0]) if dim not in x][:3]  # it goes on into the next matrices
+
+    def waste(tile: Rectangle) -> float:
+        """Any fairly full tile will do. Reading parts of cache lines is worse, and so is a longer y."""
+        short = tile.rows < min(length(y), CACHE_LINE // p.itemsize)
+        return max(_lanes(tile), 1.6) + 0.5 * short + 0.1 * (tile.y != y)
+
+    tile = min((*_transposes(p, x, y), *_transposes(p, x, longer)), key=waste, default=None)
+    picks = p.has_slots and p.varies(1, x)  # if each lane picks an address, idle ones are dearer
+    return tile if tile and _lanes(tile) <= (1.6 if picks else 2.05) else None
+
+
+def _transposes(p: Problem, x: list[Dim], y: list[Dim]) -> list[Rectangle]:
+    """The shapes that a transposing tile may have, the likeliest first."""
+    turned, several = p.turned(), len(p.inputs) > 1
+    vector = min(p.whole([k for k in (0, *p.inputs) if k not in turned], x), p.whole(turned, y))
+    # Half a vector is worth more kernels only where a box is slow: with bytes, or with several inputs.
+    if vector < max(p.vector // 2 if p.itemsize == 1 or several else p.vector, 2):
+        return []
     rows, columns, warps = SQUARE[max(p.itemsize, 2) if several else p.itemsize]  # bytes take more registers
     # A side that is too short for the square gives its share to the other.
     fitted = min(next_power_of_2(length(x)), max(columns, rows * columns // next_power_of_2(length(y))))
-    tiles = [
-        Rectangle(p, x, y, rows * columns // wide, wide, warps, vector, turned, ranks=(3,))
-        for wide in (fitted, 2 * columns, columns // 2, 4 * columns)
-        if wide >= length(x) or not p.overhang(x)  # or two programs would write parts of one sector
-        if several or min(wide, rows * columns // wide) * p.itemsize >= SECTOR
-    ]
-
-    def waste(tile: Rectangle) -> float:
-        """Any tile that is nearly full will do, unless it reads only part of a cache line from each run."""
-        return max(_lanes(tile), 1.25) + 0.5 * (tile.rows < min(length(y), CACHE_LINE // p.itemsize))
-
-    tile = min(tiles, key=waste, default=None)
-    return tile if tile and _lanes(tile) <= 1.6 else None
+    square, tiles = Rectangle(p, x, y, rows, columns, warps, vector, turned, ranks=(3,)), []
+    for wide in (fitted, 2 * columns, columns // 2, 4 * columns):
+        # To save kernels, only the square moves whole vectors of bytes.
+        oblong = replace(square, rows=rows * columns // wide, columns=wide, vector=min(vector, 8))
+        splits_sectors = wide < length(x) and p.overhang(x)
+        if not splits_sectors and (several or min(wide, oblong.rows) * p.itemsize >= SECTOR):
+            tiles.append(square if wide == columns else oblong)
+    return tiles
 
 
 def _channels(p: Problem) -> Rectangle | None:

@@ -77,4 +77,5 @@ class Rectangle:
         # Programs with nearby ids run at the same time, and so share the cache.
         tiles = [(down, 0, 1), (across, 1, 0)] if down <= min(across, 16) else [(across, 1, 0), (down, 0, 1)]
         grid = p.grid(tiles, [*self.x, *self.y], (4, 8) if self.across else (2,))
-        return Walk(p.axis(self.x, self.ranks, known), p.axis(self.y, self.ranks, known), grid)
+        along_x = [k for k in known if k not in self.across]  # one kernel serves any y of the others
+        return Walk(p.axis(self.x, self.ranks, known), p.axis(self.y, self.ranks, along_x), grid)
