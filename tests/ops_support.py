@@ -5,9 +5,11 @@ import warnings
 
 import pytest
 import torch
+from ops_promises import check_promises
 
 import gemsedu
 from gemsedu import ops
+from gemsedu.ops.tiling import cuts, problem
 
 DEVICE = gemsedu.DEVICE
 needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
@@ -15,6 +17,7 @@ needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 REALS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *FLOATS]
 DTYPES = [*REALS, torch.complex64, torch.complex128]
+ONE_OF_EACH_SIZE = [torch.uint8, torch.float16, torch.float32, torch.int64]
 
 
 def op_object(name):
@@ -24,6 +27,20 @@ def op_object(name):
 def forget_plans():
     for name in ops.__all__:
         op_object(name).forget()
+
+
+@pytest.fixture(params=["small", "large", "huge"])
+def size_class(request, monkeypatch):
+    """Gives tensors that a test can afford the tiles of larger ones."""
+    if DEVICE == "cpu":
+        check_promises(monkeypatch)
+    if request.param != "small":
+        monkeypatch.setattr(cuts, "LARGE", 2**8)
+    if request.param == "huge":
+        monkeypatch.setattr(problem, "INT32_LIMIT", 2**8)
+    forget_plans()
+    yield
+    forget_plans()
 
 
 def values(*shape, dtype=torch.float32, seed=0):
