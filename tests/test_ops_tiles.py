@@ -1,4 +1,4 @@
-"""Each kind of tile: where it is chosen, that it is right from any address, and the divisions that it uses."""
+"""Each kind of tile: where it is chosen, that it is right from any address, and its divisions."""
 
 import itertools
 import math
@@ -7,13 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ops_support import (
-    ONE_OF_EACH_SIZE,
-    assert_like_torch,
-    assert_same,
-    forget_plans,
-    values,
-)
+from ops_support import ONE_OF_EACH_SIZE, assert_like_torch, assert_same, forget_plans, values
 
 from gemsedu import ops
 from gemsedu.ops import layout
