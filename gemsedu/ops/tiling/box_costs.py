@@ -29,19 +29,23 @@ def cost(box: Box) -> float:
         memory += 0.1 * (box.vectors <= 3)  # very short rows
         work, shared = 0.53 * p.itemsize, 0.0
     else:
-        memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * (box.effort.warps > 8)
+        memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * box.effort.double
         work, shared = _work(box), 0.24 * _conflicts(box) / p.itemsize
     instructions = (lanes * work + 4.4 * _singly(box)) / p.itemsize
     slowest = sum(time**4 for time in (memory, instructions, shared, _last_program(box))) ** 0.25
     return slowest * (1.25 if _is_rare(box) else 1)
 
 
+def _gathers_elements(box: Box) -> bool:
+    return bool(box.source_x) and not isinstance(box, WordBox)
+
+
 def _is_rare(box: Box) -> bool:
     """Whether few layouts share its kernel. It must then be clearly faster to be worth compiling."""
-    if not box.source_x or isinstance(box, WordBox):
+    if not _gathers_elements(box):
         return False
     terms = len(box.places[0])
-    if box.p.itemsize == 1 and box.effort.warps == 8:  # bytes have many other kernels
+    if box.p.itemsize == 1 and not box.effort.double:  # bytes have many other kernels
         return not box.rank <= terms <= 2
     return terms + box.rank > 4
 
@@ -81,8 +85,7 @@ def _short_writes(box: Box) -> float:
     cost = 70 * min(wait / CACHED, 1) + 38 * _with_ends(box) * box.ragged / box.effort.vector
     if p.overhang(box.x):
         cost += 10 * log2(1 + wait) + 14 * any(dim in box.y[1:] for dim in after)
-    gathers = box.source_x and not isinstance(box, WordBox)
-    in_pieces = gathers and (across > 1 or (box.y and [box.y[0]] != after))
+    in_pieces = _gathers_elements(box) and (across > 1 or (box.y and [box.y[0]] != after))
     return cost / length(box.x) + (2.6 / min(box.columns, length(box.x)) if in_pieces else 0)
 
 

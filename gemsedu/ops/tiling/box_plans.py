@@ -25,6 +25,11 @@ class Effort(NamedTuple):
     vector: int  # the elements that a thread writes at once
     unit: int = 1  # and reads at once into the source tile
 
+    @property
+    def double(self) -> bool:
+        """Whether it has twice the warps of an ordinary staged box, as a word box does too."""
+        return self.warps == 16
+
 
 @dataclass(frozen=True)
 class Box:
@@ -45,7 +50,7 @@ class Box:
     def options(self) -> dict[str, Any]:
         # At 40 registers a thread, three programs of 16 warps fit on a multiprocessor, and two at 64.
         registers = 64 if self.p.wide or self.p.inputs[1:] else 40
-        return {"num_warps": self.effort.warps} | ({"maxnreg": registers} if self.effort.warps == 16 else {})
+        return {"num_warps": self.effort.warps} | ({"maxnreg": registers} if self.effort.double else {})
 
     @property
     def tight(self) -> bool:

@@ -55,6 +55,7 @@ def _variants(box: Box, lead: int) -> Iterator[Box]:
     if _can_follow(box, lead):
         yield replace(box, lead=lead)
         # Bytes leave no time for idle lanes. Where runs cannot be cut, a second size may fit them better.
+        # Inputs with slots gain too little from it to be worth their many kernels.
         if box.p.itemsize == 1 and not box.p.has_slots and _is_light(box, lead):
             double = box.effort._replace(capacity=2 * box.effort.capacity, warps=2 * box.effort.warps)
             yield replace(box, effort=double, lead=lead)
