@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from ops_support import ONE_OF_EACH_SIZE, assert_like_torch, assert_same, forget
 
 from gemsedu import ops
 from gemsedu.ops import layout
-from gemsedu.ops.tiling import Tiling, box_plans, cuts
+from gemsedu.ops.tiling import Tiling, banks, box_costs, box_plans, cuts
 from gemsedu.ops.tiling.word_box_plans import word_boxes
 
 
@@ -58,6 +59,7 @@ def compare_within(memory, start, name, *args):
     [
         ((601, 333), (1, 0)),  # each row wraps into the one before
         ((3, 77, 401), (0, 2, 1)),
+        ((2501, 15), (1, 0)),  # a pitch of 1
         ((96, 640), (1, 0)),  # no row needs to
         ((141, 23, 19), (2, 1, 0)),  # into an earlier one
         ((141, 7, 5, 45), (2, 3, 1, 0)),  # into none
@@ -83,6 +85,14 @@ def is_tight(box):
     return box.tight and box.style().kind == "box"
 
 
+def is_three_quarters(box):
+    return box.effort.capacity % 3 == 0
+
+
+def goes_on_early(box):
+    return box.early and box.counts[1] > 1
+
+
 def is_double(box):
     return box.effort.warps == 16 and box.style().kind == "box"
 
@@ -95,13 +105,15 @@ def is_double(box):
         (is_tight, torch.int8, "permute_copy", (5, 23, 39, 17), (2, 0, 3, 1)),
         (is_tight, torch.int8, "permute_copy", (3, 40, 1000), (0, 2, 1)),
         (is_tight, torch.float16, "stack", (5, 900, 7), 1),
-        (is_double, torch.int8, "permute_copy", (7, 17, 17, 29), (0, 3, 2, 1)),
-        (is_double, torch.int8, "permute_copy", (11, 80, 104), (0, 2, 1)),
+        (is_three_quarters, torch.int8, "permute_copy", (7, 21, 19, 23), (2, 0, 3, 1)),
+        (is_three_quarters, torch.int8, "permute_copy", (11, 80, 104), (0, 2, 1)),
+        (is_three_quarters, torch.float16, "permute_copy", (5, 113, 135), (0, 2, 1)),
+        (goes_on_early, torch.int8, "permute_copy", (19, 3, 175, 15), (2, 1, 3, 0)),
+        (goes_on_early, torch.float16, "permute_copy", (141, 3, 301), (2, 1, 0)),
+        (goes_on_early, torch.int8, "stack", (3, 90, 301), 1),
     ],
 )
-def test_tight_and_double_boxes_are_right_from_any_address(
-    size_class, monkeypatch, wanted, dtype, name, shape, dims
-):
+def test_rarer_boxes_are_right_from_any_address(size_class, monkeypatch, wanted, dtype, name, shape, dims):
     count, boxes = math.prod(shape), []
     for start, pick in itertools.product((0, 5), (0, -1)):
 
@@ -127,6 +139,40 @@ def test_fmin_has_double_boxes_only_where_its_registers_suffice(size_class, monk
     for other, light in ((a, True), (a[:1], False), (b.clone(), False)):
         compare_within(values(a.numel() + 64, dtype=torch.int8), 0, "fmin", other, b)
         assert bool(doubles) == light
+
+
+def test_a_warp_waits_for_its_busiest_bank():
+    lanes = np.arange(32)
+    words = np.array([lanes, 0 * lanes, 2 * lanes, 33 * lanes, 32 * lanes, 32 * (lanes // 4)])
+    assert banks._turns(words[:, None]).tolist() == [1, 1, 2, 1, 32, 8]
+
+
+def boxes_of(shape, dims):
+    x = torch.empty(shape, device="meta").permute(dims)
+    dims = layout.dims_of(x.shape, x.contiguous().stride(), x.stride())
+    return list(cuts.boxes(Tiling(dims, [layout.Operand(1)] * 2, copies=True).cut.p))
+
+
+def test_a_wider_pitch_is_right_and_spreads_a_warp_over_more_banks(monkeypatch):
+    shape, dims = (3, 24, 40, 16), (0, 3, 2, 1)
+    pairs = [(box, *banks.spread(box)) for box in boxes_of(shape, dims)]
+    pairs = [(box, wider, turns) for box, wider, turns in pairs if wider.pitch != box.pitch]
+    assert pairs
+    monkeypatch.setattr(banks, "TRIED", 1)
+    x = values(*shape, dtype=torch.int8)
+    for box, wider, turns in pairs:
+        assert turns < banks.spread(box)[1]
+        monkeypatch.setattr(cuts, "choose", lambda p, wider=wider: wider)
+        compare_within(values(x.numel() + 64, dtype=torch.int8), 0, "permute_copy", x, dims)
+    forget_plans()
+
+
+@pytest.mark.parametrize("dims", [(2, 1, 4, 3, 0), (1, 4, 0, 3, 2), (4, 2, 0, 3, 1)])
+def test_skipping_the_banks_of_dear_boxes_still_finds_the_cheapest(dims):
+    boxes = boxes_of((56, 41, 48, 23, 32), dims)
+    least = min(box_costs.cost(*banks.spread(box)) for box in boxes)
+    assert box_costs.cost(*banks.spread(box_costs.cheapest(boxes, 4))) == least
+    assert box_costs.cheapest(boxes, least) is None
 
 
 def test_a_small_stack_does_not_wait_for_a_program_with_a_long_margin():
@@ -165,6 +211,18 @@ def test_a_rectangle_transposes_several_small_matrices_at_once(size_class, monke
     assert_like_torch("fmin", values(*x.mT.shape, dtype=dtype, seed=1), x.mT)
     assert_like_torch("stack", [x.mT, x.flip(0).mT])
     assert kinds == ["rectangle"] * 3
+
+
+@pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)
+@pytest.mark.parametrize(
+    ("channels", "dtype"),
+    [*itertools.product((2, 4), ONE_OF_EACH_SIZE[1:]), (3, torch.float32), (3, torch.int64)],
+)
+def test_a_few_channels_are_put_side_by_side_in_rectangles(size_class, monkeypatch, channels, dtype):
+    x, kinds = values(2, channels, 130, 132, dtype=dtype), chosen_kinds(monkeypatch)
+    assert_like_torch("permute_copy", x, (0, 2, 3, 1))
+    assert_like_torch("stack", list(x[0]), 2)
+    assert kinds == ["rectangle", "box" if channels == 3 else "rectangle"]
 
 
 def chosen_kinds(monkeypatch):

@@ -59,6 +59,11 @@ def isnan(a, b):
 
 
 @triton.jit
+def pick_bytes(a, b):
+    return libdevice.byte_perm(a, -0x22334456, b)  # 0xDDCCBBAA
+
+
+@triton.jit
 def first(a, b):
     return a
 
@@ -103,6 +108,7 @@ BF16, F32, I32 = torch.bfloat16, torch.float32, torch.int32
         (less, torch.uint8, [200, 1], [1, 200], torch.bool, [False, True]),
         (unequal_to_itself, BF16, [NAN, 1], [0, 0], torch.bool, [True, False]),
         (isnan, F32, [NAN, 1], [0, 0], torch.bool, [True, False]),
+        (pick_bytes, I32, [0x44332211, -2], [0x0741, 0x5304], I32, [0x11DDAA22, -0x44000156]),
         (first, I32, [1, -3], [0, 0], BF16, [1, -3]),
         (first, torch.bool, [True, False], [0, 0], BF16, [1, 0]),
         (first, torch.float64, [1, 1 + 2**-8 + 2**-40], [0, 0], BF16, [1, 1 + 2**-7]),

@@ -38,6 +38,11 @@ def _widely(function: Function) -> Function:
     return lambda *operands: function(*(operand.astype(np.longdouble) for operand in operands))
 
 
+def _permute_bytes(low: np.ndarray, high: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    both = unsigned(high).astype(np.int64) << 32 | unsigned(low)
+    return sum((both >> 8 * (picks >> 4 * i & 7) & 0xFF) << 8 * i for i in range(4))
+
+
 def _round_away(x: np.ndarray) -> np.ndarray:
     return np.trunc(x.astype(np.longdouble) + np.copysign(0.5, x))
 
@@ -70,7 +75,7 @@ _LIBDEVICE: dict[str, Function] = {
     "isnan": np.isnan, "isinf": np.isinf, "finite": np.isfinite, "isfinite": np.isfinite,
     "pow": np.power, "tan": np.tan, "tanh": np.tanh, "sinh": np.sinh, "cosh": np.cosh, "asin": np.arcsin,
     "acos": np.arccos, "atan": np.arctan, "atan2": np.arctan2, "log1p": np.log1p, "log10": np.log10,
-    "signbit": np.signbit,
+    "signbit": np.signbit, "byte_perm": _permute_bytes,
     "expm1": np.expm1, "trunc": np.trunc, "rint": np.rint, "round": _round_away, "copysign": np.copysign,
 }  # fmt: skip
 _COMPARISONS: dict[str, Function] = {

@@ -3,22 +3,32 @@
 The weights were fitted to timings on an H100, so as to rank one layout's boxes well.
 """
 
-from collections import Counter
+from collections.abc import Iterable
 from math import log2
 
 from gemsedu.ops.layout import Dim, is_dense, length
+from gemsedu.ops.tiling import banks
 from gemsedu.ops.tiling.box_plans import Box
 from gemsedu.ops.tiling.problem import MIXED_SLOTS, UNMIXED_SLOTS
 from gemsedu.ops.tiling.word_box_plans import WordBox
-from gemsedu.runtime.hardware import WARP
 
-BANKS = 32
 STEP_BYTES = 800_000  # what a copy gets through while a program takes one step along its margin
 CACHED = 1000  # programs after which the cache has forgotten what one of them touched
 TABLE_IF_MIXED = range(MIXED_SLOTS + 1, UNMIXED_SLOTS + 1)  # slots that need a table only if a box mixes them
 
 
-def cost(box: Box) -> float:
+def cheapest(boxes: Iterable[Box], limit: float) -> Box | None:
+    """The box that costs least, if that is under `limit`. Banks take long to count, so most boxes skip it."""
+    best = None
+    for at_least, box in sorted(((cost(box, 0), box) for box in boxes), key=lambda pair: pair[0]):
+        if at_least < limit:
+            spread, turns = banks.spread(box)
+            if (whole := cost(spread, turns)) < limit:
+                best, limit = spread, whole
+    return best
+
+
+def cost(box: Box, turns: float) -> float:
     """A kernel waits for the slowest of four things, and a little for the others."""
     p = box.p
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
@@ -27,10 +37,10 @@ def cost(box: Box) -> float:
         memory += 0.01
     if isinstance(box, WordBox):
         memory += 0.1 * (box.vectors <= 3)  # very short rows
-        work, shared = 0.53 * p.itemsize, 0.0
+        work, shared = 0.5 * p.itemsize, 0.07 * turns * lanes
     else:
         memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * box.effort.double
-        work, shared = _work(box), 0.24 * _conflicts(box) / p.itemsize
+        work, shared = _work(box), 0.24 * turns / p.itemsize
     instructions = (lanes * work + 4.4 * _singly(box)) / p.itemsize
     slowest = sum(time**4 for time in (memory, instructions, shared, _last_program(box))) ** 0.25
     return slowest * (1.25 if _is_rare(box) else 1)
@@ -42,12 +52,7 @@ def _gathers_elements(box: Box) -> bool:
 
 def _is_rare(box: Box) -> bool:
     """Whether few layouts share its kernel. It must then be clearly faster to be worth compiling."""
-    if not _gathers_elements(box):
-        return False
-    terms = len(box.places[0])
-    if box.p.itemsize == 1 and not box.effort.double:  # bytes have many other kernels
-        return not box.rank <= terms <= 2
-    return terms + box.rank > 4
+    return _gathers_elements(box) and box.terms + box.rank > 4
 
 
 def _last_program(box: Box) -> float:
@@ -59,7 +64,8 @@ def _last_program(box: Box) -> float:
 def _wait(box: Box, dim: Dim) -> float:
     """How many programs later an element's neighbour along `dim` gets its turn."""
     across, down = box.counts
-    axes = ((box.x, 1 / box.columns), (box.y, across / box.rows), (box.rest, across * down))
+    x, y = (down, 1) if box.down_first else (1, across * length(box.early))
+    axes = ((box.x, x / box.columns), (box.y, y / box.rows), (box.early, across), (box.rest, across * down))
     return next(programs * length(dims[: dims.index(dim)]) for dims, programs in axes if dim in dims)
 
 
@@ -70,7 +76,7 @@ def _short_reads(box: Box) -> float:
         run, order = _read_run(box, k), box.p.order(k)
         cut = next((i for i in range(len(order)) if length(order[: i + 1]) > run), None)
         wait = 0.0
-        if cut is not None and not (box.down_first and order[cut] in box.y):
+        if cut is not None:
             wait = _wait(box, order[cut]) * run / length(order[:cut])
         ends = 12.5 if isinstance(box, WordBox) else 8.5
         costs.append((ends + log2(1 + wait) + 4.6 * min(wait / CACHED, 1)) / run)
@@ -119,28 +125,13 @@ def _work(box: Box) -> float:
     if p.has_slots and p.varies(1, [*box.x, *box.y] if box.source_x else box.x):  # each load picks an address
         work += 1.5 * len(p.inputs) / (box.effort.unit if box.source_x else box.width(1))
     if box.source_x:  # the gather's divisions
-        work += 0.16 * (len(box.places[0]) - 1) + 0.07 * p.itemsize * (box.rank - 1)
+        work += 0.16 * (box.terms - 1) + 0.07 * p.itemsize * (box.rank - 1)
     return work
-
-
-def _conflicts(box: Box) -> int:
-    """How many turns a warp takes to gather from shared memory, each of whose banks gives one word a turn."""
-    if not box.source_x:
-        return 0
-    vector, (x, _), words = box.effort.vector, box.places, set()
-    # A warp's threads may be in several rows. Those read the same words, unless they slide differently.
-    for index in range(0, WARP * vector if box.ragged else min(WARP * vector, box.columns), vector):
-        place = 0
-        for size, (stride,) in x:
-            index, coordinate = divmod(index, size)
-            place += coordinate * stride
-        words.add(place * box.p.itemsize // 4)
-    return max(Counter(word % BANKS for word in words).values())
 
 
 def _singly(box: Box) -> float:
     """The share of the elements that are left to the ends of their rows."""
-    columns, rows, programs = box.margins
-    with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * programs / box.programs, 1)
+    columns, rows, rest = box.margins
+    with_margin = min(2 * max(rows, box.rows) / length(box.y), 1) * min(2 * rest / length(box.rest), 1)
     ragged = 2 * box.ragged / length(box.x)
     return min(ragged * _with_ends(box) + with_margin * min(2 * columns / length(box.x), 1), 1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from triton import next_power_of_2
 
-from gemsedu.ops.layout import Axis, Dim, cdiv, is_dense, length, merge, round_up
+from gemsedu.ops.layout import Axis, Dim, cdiv, is_dense, length, merge, reach, round_up
 from gemsedu.ops.tiling.boxes import Numbers, Source, Window
 from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.misaligned import WORD
@@ -45,6 +45,7 @@ class Box:
     source_y: Sequence[Dim] = ()
     back: int = 0  # how far a run may slide back, rounded up to what the source tile can hold
     lead: int = 0  # the input whose misalignment the source tile follows, if any
+    pitch: int = 0  # how far apart the source tile's rows are
 
     @property
     def options(self) -> dict[str, Any]:
@@ -71,7 +72,12 @@ class Box:
     @property
     def down_first(self) -> bool:
         """Whether programs go along y first, as the cache would not keep an input's runs for a whole x."""
-        return bool(self.source_x) and self.counts[0] > max(self.counts[1], 512)
+        return bool(self.source_x) and self.counts[0] > max(self.counts[1], 4096 // self.effort.warps)
+
+    @property
+    def early(self) -> list[Dim]:
+        """The dim in which the output goes on after x, if programs go through it before y."""
+        return [dim for dim in self.p.others(self.x)[:1] if dim not in self.y and not self.down_first]
 
     @cached_property
     def programs(self) -> int:
@@ -81,6 +87,11 @@ class Box:
     def ragged(self) -> int:
         """How many elements whole vectors may leave at either end of a row."""
         return max(self.effort.vector - gcd(self.p.aligned(0, self.x), length(self.x)), 0)
+
+    @property
+    def slide(self) -> int:
+        """The most that a row slides back."""
+        return (self.effort.vector if self.tight else self.p.sector) - 1
 
     @property
     def vectors(self) -> int:
@@ -97,6 +108,13 @@ class Box:
     def rank(self) -> int:
         """What both y axes are padded to. A spare dim costs a few instructions, and another rank a kernel."""
         return next_power_of_2(max(len(self.y), len(self.source_y), 1))
+
+    @property
+    def terms(self) -> int:
+        """The same for x in the source tile. Slots double the kernels, and narrow elements have many."""
+        p = self.p
+        least = 3 if p.has_slots and p.itemsize >= 4 else 2 if p.copies and p.itemsize <= 2 else 1
+        return max(len(self.places[0]), least)
 
     @property
     def shared(self) -> bool:
@@ -121,7 +139,7 @@ class Box:
         phase = self.source_y[0].strides[self.lead] % unit
         return range(phase + unit, end, unit) if phase else range(unit, end, 2 * unit)
 
-    def pitch(self, columns: int) -> int:
+    def least_pitch(self, columns: int) -> int:
         """The least of those at which rows of this length never share a unit."""
         pitches = self.pitches()
         return pitches[max(cdiv(columns + self.effort.unit - 1 - pitches.start, pitches.step), 0)]
@@ -159,7 +177,7 @@ class Box:
         return Style(
             kind="box",
             index=self.p.index,
-            rows=capacity // vector,
+            rows=next_power_of_2(capacity // vector),
             columns=vector,
             vector=vector,
             widths=tuple(map(self.width, every)),
@@ -168,6 +186,7 @@ class Box:
             overreads=tuple(self.overreads(k) > 0 for k in every),
             # Only misaligned loads gain from a fence. With bytes it would cost too many registers.
             fenced=bool(self.source_x) and not self.lead and self.p.itemsize > 1,
+            capacity=capacity,
             unit=unit,
             lead=self.lead,
             sector=self.p.sector,
@@ -188,21 +207,22 @@ class Box:
             ranks = (1, 2, 4) if p.inputs[1:] and not p.has_slots else (1, 3)
             x, y = p.axis(self.x, ranks, known=p.every), p.axis(self.y, (2,))
         window = _window(self.columns, self.rows, self.vectors)
-        phase, slide = p.operands[0].start % p.sector, (self.effort.vector if self.tight else p.sector) - 1
-        numbers = Numbers(window, phase, slide, self.ragged, self.margins, p.spans, source)
-        return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8)), numbers)
+        phase = p.operands[0].start % p.sector
+        lasts = tuple(reach(self.rest, k) for k in p.every)
+        numbers = Numbers(window, phase, self.slide, self.ragged, self.margins[:2], lasts, p.spans, source)
+        return Walk(x, y, p.grid(tiles, [*self.x, *self.y], (4, 8), self.early), numbers)
 
     @cached_property
     def margins(self) -> tuple[int, int, int]:
         overreads = {k: near for k in self.p.inputs if (near := self.overreads(k))}
         x, y, rest = (_margin(dims, overreads) for dims in (self.x, self.y, self.rest))
-        return x, y, rest * prod(self.counts)
+        return x, y, rest
 
     @cached_property
     def places(self) -> tuple[list[Dim], list[Dim]]:
         """x and y, with the strides that they have in the source tile."""
         inside = {}
-        for dims, step in ((self.source_x, 1), (self.source_y, self.pitch(self.source_size()[0]))):
+        for dims, step in ((self.source_x, 1), (self.source_y, self.pitch)):
             for i, dim in enumerate(dims):
                 inside[dim] = Dim(dim.size, (step * length(dims[:i]),))
         return merge(inside[dim] for dim in self.x), merge(inside[dim] for dim in self.y)
@@ -217,10 +237,9 @@ class Box:
         (columns, rows), (x, y) = self.source_size(), self.places
         return Source(
             *self.source_axes(),
-            window=_window(columns, rows, self.pitch(columns)),
+            window=_window(columns, rows, self.pitch),
             back=(*self.on_source(self.back, 0), self.back),
-            # Slots double the kernels, so their wide elements, which have time, share one for any terms.
-            by_x=_terms(x, 3 if self.p.has_slots and self.p.itemsize >= 4 else 1),
+            by_x=_terms(x, self.terms),
             by_y=_terms(y, self.rank),
         )
 

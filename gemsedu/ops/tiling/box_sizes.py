@@ -51,20 +51,23 @@ def output_runs(p: Problem, effort: Effort) -> list[Sequence[Dim]]:
 
 def _variants(box: Box, lead: int) -> Iterator[Box]:
     """`box`, and the faster forms that it may have."""
-    yield box
-    if _can_follow(box, lead):
-        yield replace(box, lead=lead)
-        # Bytes leave no time for idle lanes. Where runs cannot be cut, a second size may fit them better.
-        # Inputs with slots gain too little from it to be worth their many kernels.
-        if box.p.itemsize == 1 and not box.p.has_slots and _is_light(box, lead):
-            double = box.effort._replace(capacity=2 * box.effort.capacity, warps=2 * box.effort.warps)
-            yield replace(box, effort=double, lead=lead)
+    p, (capacity, warps, *_) = box.p, box.effort
+    boxes = [box, replace(box, lead=lead)] if _can_follow(box, lead) else [box]
+    yield from boxes
+    # Narrow elements leave no time for idle lanes. Where runs cannot be cut, another size may fit better.
+    # Each size is more kernels, so only the commonest boxes get one.
+    if p.has_slots or box.rank > 1 or p.itemsize > 2:
+        return
+    if p.copies and len(box.x) <= 2:
+        yield from (replace(each, effort=box.effort._replace(capacity=capacity * 3 // 4)) for each in boxes)
+    elif boxes[1:] and p.itemsize == 1 and _is_light(box, lead):
+        yield replace(boxes[1], effort=box.effort._replace(capacity=2 * capacity, warps=2 * warps))
 
 
 def _is_light(box: Box, lead: int) -> bool:
-    """Whether few registers will do: its rows need no division, and other inputs are read in vectors."""
+    """Whether few registers will do, as its rows need no division and other inputs are read in vectors."""
     others = [k for k in box.p.inputs if k != lead]
-    return box.rank == 1 and all(len(box.x) == 1 and not box.staged(k) and box.width(k) > 1 for k in others)
+    return len(box.x) == 1 and all(not box.staged(k) and box.width(k) > 1 for k in others)
 
 
 def _can_follow(box: Box, lead: int) -> bool:
@@ -111,7 +114,9 @@ def _sized(box: Box) -> Iterator[Box]:
         return cdiv(ny // step_y, cdiv(ny // step_y, steps)) * step_y if steps else 0  # all boxes alike
 
     def most_read(rows: int) -> int:
-        return longest(sy) * nx // sx if box.shared else capacity // box.pitch(rows * sx // ny) * nx // sy
+        return (
+            longest(sy) * nx // sx if box.shared else capacity // box.least_pitch(rows * sx // ny) * nx // sy
+        )
 
     entire = most_rows(nx, round_up(whole, p.sector))
     lengths = {round_up(size // p.itemsize, step_x) for size in RUN_BYTES}
@@ -120,7 +125,11 @@ def _sized(box: Box) -> Iterator[Box]:
         fit, lanes = most_read(rows), capacity // rows // p.sector * p.sector
         columns = whole if fit >= nx and lanes >= whole else min(fit - back, lanes, nx - 1) // step * step
         if columns >= max(p.sector, 2 * vector):
-            yield replace(box, columns=columns, rows=rows, back=0 if columns == whole else back)
+            yield _packed(replace(box, columns=columns, rows=rows, back=0 if columns == whole else back))
     tight = replace(box, columns=nx + box.ragged)
     if (rows := most_rows(nx, tight.vectors * vector)) > entire and most_read(rows) >= nx:
-        yield replace(tight, rows=rows)
+        yield _packed(replace(tight, rows=rows))
+
+
+def _packed(box: Box) -> Box:
+    return replace(box, pitch=box.least_pitch(box.source_size()[0]))

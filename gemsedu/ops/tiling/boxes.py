@@ -40,7 +40,8 @@ class Numbers(NamedTuple):
     phase: int  # the output's address within a sector, in elements
     slide: int  # the most that a row slides back
     ragged: int  # how many elements whole vectors may leave at either end of a row
-    margins: tuple[int, int, int]  # how many columns, rows and programs may reach the very end of an input
+    margins: tuple[int, int]  # how many columns and rows may reach the very end of an input
+    lasts: tuple[int, ...]  # for each operand, the last offset at which x and y begin
     spans: tuple[int, ...]  # one more than each operand's last offset
     source: tuple  # a `Source`, `word_boxes.Blocks`, or empty
 
@@ -68,10 +69,11 @@ def _source(source, first_x, first_y, starts, STYLE: tl.constexpr):
     shift = 0
     if STYLE.lead > 0:
         shift = (starts[STYLE.lead] + offset(first_y, source.y, STYLE.lead) + first_x).to(tl.int32) & (U - 1)
-    lane = U * tl.arange(0, STYLE.rows * STYLE.columns // U)[:, None] - shift
+    first = U * tl.arange(0, STYLE.rows * STYLE.columns // U)[:, None]
+    lane = first - shift
     row, column = divide(lane + (U - 1), window.inverse), tl.arange(0, U)[None, :]
     x, y = first_x + lane + row * window.minus_pitch, first_y + row
-    in_rows = within(x + (U - 1), end_x + (U - 1)) & within(y, end_y)
+    in_rows = within(x + (U - 1), end_x + (U - 1)) & within(y, end_y) & (first < STYLE.capacity)
     return (x, y, column, in_rows, in_rows & within(x + column, end_x)), shift
 
 
@@ -81,7 +83,7 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     box, window, frame = walk.box, walk.box.window, Frame(walk.x, walk.y, starts, walk.box.spans)
     first_x, first_y = offset(pid, walk.grid, N), offset(pid, walk.grid, N + 1)
     rows, phase = tl.minimum(window.rows, walk.y.length - first_y), box.phase + starts[0]
-    margin = margin_of(pid, first_y, rows, walk)[0]
+    margin = margin_of(starts, first_y, rows, walk, STYLE)[0]
 
     # Each row of the tile is one vector. Two programs that write parts of one sector are slow, so every run
     # slides back to the start of a sector, and leaves its own last, cut sector to the next program.
@@ -91,6 +93,7 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     step = (lane + row * window.minus_pitch) * STYLE.vector
     x, mine = first_x + step - skew, (step | box.slide) < window.columns + skew
     mask = (row < rows) & mine & is_whole(x, walk.x.length, margin, STYLE.vector)
+    mask &= lane < STYLE.capacity // STYLE.vector
 
     source, places = None, None
     if len(box.source) > 0:

@@ -29,10 +29,9 @@ SQUARE = {1: (256, 128, 16), 2: (128, 128, 16), 4: (64, 64, 16), 8: (32, 32, 8)}
 def choose(p: Problem) -> Rectangle | Box:
     if p.size < LARGE:
         return _plain(p)
-    if tile := _channels(p) or _transpose(p) or _flat(p) or _outer(p):
+    if tile := _interleave(p) or _channels(p) or _transpose(p) or _flat(p) or _outer(p):
         return tile
-    box = min(boxes(p), key=box_costs.cost, default=None)
-    return box if box and box_costs.cost(box) < PLAIN_COST else _plain(p)
+    return box_costs.cheapest(boxes(p), PLAIN_COST) or _plain(p)
 
 
 def _plain(p: Problem) -> Rectangle:
@@ -110,6 +109,21 @@ def _transposes(p: Problem, x: list[Dim], y: list[Dim]) -> list[Rectangle]:
         if not splits_sectors and (several or min(wide, oblong.rows) * p.itemsize >= SECTOR):
             tiles.append(square if wide == columns else oblong)
     return tiles
+
+
+def _interleave(p: Problem) -> Rectangle | None:
+    """Put up to four channels side by side. A box does that well too, but its last programs take longer."""
+    x, count = p.dims[:1], p.dims[0].size
+    if count > 4 or p.itemsize == 1 or len(p.inputs) > 1 or not p.turned() or p.dims[3:]:
+        return None
+    (k,) = p.inputs
+    y, vector = p.dims[1:2], min(count, p.vector)
+    if not is_dense(y, k) or length(y) < 2**14:
+        return None
+    if count != 3 and min(p.whole([0], x), p.whole([k], y)) >= vector:
+        return Rectangle(p, x, y, 256 * p.vector // count, count, 4, vector, (k,), ranks=(3,))
+    singly = p.itemsize >= 4 and not p.has_slots
+    return Rectangle(p, p.dims, [], 1, 128 * p.vector, 4, ranks=(3,)) if singly else None
 
 
 def _channels(p: Problem) -> Rectangle | None:

@@ -6,16 +6,21 @@ import triton.language as tl
 from gemsedu.ops.tiling.indexing import offset, within
 from gemsedu.ops.tiling.tiles import Tile
 
+NEAR = tl.constexpr(24)  # elements. No wide read goes further beyond those that are wanted
+
 
 @triton.jit
-def margin_of(pid, first_y, rows, walk):
+def margin_of(starts, first_y, rows, walk, STYLE: tl.constexpr):
     """A wide read would stick out of an input's very end, so a box that reaches one leaves a margin.
 
     This gives its columns in this box, and how many of y's first rows and last rows need it.
     """
-    columns, some_rows, some_programs = walk.box.margins
-    top = tl.where(pid < some_programs, some_rows, 0)
-    bottom = tl.where(pid >= walk.grid.length - some_programs, some_rows, 0)
+    columns, some_rows = walk.box.margins
+    top, bottom = 0, 0
+    for k in tl.static_range(len(starts)):
+        if STYLE.overreads[k]:
+            top = tl.where(starts[k] < NEAR, some_rows, top)
+            bottom = tl.where(walk.box.lasts[k] - starts[k] < NEAR, some_rows, bottom)
     return tl.where((first_y < top) | (first_y + rows > walk.y.length - bottom), columns, 0), top, bottom
 
 

@@ -6,6 +6,7 @@ elements are cut out of the aligned words that hold them.
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 from gemsedu.ops.tiling.indexing import unsigned, within
 
@@ -63,10 +64,10 @@ def unpack(words, dtype: tl.constexpr):
 
 
 @triton.jit
-def _trade(pairs, BITS: tl.constexpr, LOW: tl.constexpr):
-    """In each pair of words, the first one's high parts change places with the second one's low parts."""
-    a, b = tl.split(pairs)
-    return tl.join((a & LOW) | (b & LOW) << BITS, (a >> BITS & LOW) | (b & LOW << BITS))
+def _trade(pairs, FIRST: tl.constexpr, SECOND: tl.constexpr):
+    """Make two new words of each pair. A hex digit of `FIRST` or `SECOND` picks one of the pair's 8 bytes."""
+    a, b = tl.split(pairs.to(tl.int32))
+    return tl.join(libdevice.byte_perm(a, b, FIRST), libdevice.byte_perm(a, b, SECOND)).to(tl.uint32)
 
 
 @triton.jit
@@ -79,9 +80,9 @@ def transpose_words(words, PACK: tl.constexpr):
         return tl.ravel(tl.trans(words))
     else:
         words = tl.permute(tl.reshape(words, (2, PACK // 2, words.shape[0] // PACK, 4)), (3, 2, 1, 0))
-        words = tl.permute(_trade(words, 16, 0xFFFF), (0, 1, 3, 2))
+        words = tl.permute(_trade(words, 0x5410, 0x7632), (0, 1, 3, 2))
         if PACK == 4:
-            words = _trade(words, 8, 0xFF00FF)
+            words = _trade(words, 0x6240, 0x7351)
         return tl.ravel(tl.permute(words, (0, 2, 3, 1)))
 
 

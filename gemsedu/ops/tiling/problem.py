@@ -77,12 +77,20 @@ class Problem:
 
         return axis._replace(strides=tuple(map(strides, self.every)))
 
-    def grid(self, tiles: Sequence[tuple[int, ...]], inside: Sequence[Dim], ranks: Sequence[int]) -> Axis:
+    def grid(
+        self,
+        tiles: Sequence[tuple[int, ...]],
+        inside: Sequence[Dim],
+        ranks: Sequence[int],
+        early: Sequence[Dim] = (),
+    ) -> Axis:
         """The axis from a tile's id to its offset in each operand, and then to where it starts on its axes.
 
         Each of `tiles` is a count and the steps between starts. Any dim not `inside` them adds programs.
+        Those dims come last, unless they are `early`, which puts them straight after the first of `tiles`.
         """
         none, still = (0,) * len(self.operands), (0,) * (len(tiles[0]) - 1)
         dims = [Dim(count, (*none, *steps)) for count, *steps in tiles]
-        dims += [Dim(size, strides + still) for size, strides in self.others(inside)]
+        dims[1:1] = [Dim(size, strides + still) for size, strides in early]
+        dims += [Dim(size, strides + still) for size, strides in self.others([*inside, *early])]
         return layout.axis(layout.merge(dims), len(none + still), self.wide, ranks)

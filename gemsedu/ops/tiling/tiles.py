@@ -31,6 +31,7 @@ class Style(NamedTuple):
     # For a rectangle:
     vector_y: int = 1  # the elements that move at once along y
     # For the other kinds:
+    capacity: int = 0  # how many of its elements are ever used. The compiler drops the work for the rest
     unit: int = 1  # the columns of a box's source tile
     lead: int = 0  # the input whose misalignment the source tile follows, if any
     pack: int = 1  # the elements in a word

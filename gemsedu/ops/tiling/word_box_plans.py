@@ -10,11 +10,10 @@ from gemsedu.ops.tiling.box_sizes import output_runs, runs
 from gemsedu.ops.tiling.indexing import inverse
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style
-from gemsedu.ops.tiling.word_boxes import THREADS, WARPS, Blocks
+from gemsedu.ops.tiling.word_boxes import STEPS, THREADS, WARPS, Blocks
 
-STEPS = 4  # the vectors that a thread reads, and writes
 MOST_DIMS = 3  # in x, and in y
-PITCHES = range(3, 34, 2)  # odd ones spread the source tile's rows over the memory banks
+PITCHES = [pitch for pitch in range(1, 34) if pitch % 8]  # the others crowd a row into one memory bank
 
 
 class WordBox(Box):
@@ -38,17 +37,12 @@ class WordBox(Box):
         return super().style()._replace(kind="word box", pack=self.pack)
 
     def source(self) -> Blocks:
-        pitch, at_once = _pitch(self.rows, self.p), THREADS.value // self.vectors
-        return Blocks(*self.source_axes(), self.back, pitch, inverse(pitch), at_once, self.wrap)
-
-
-def _pitch(rows: int, p: Problem) -> int:
-    return max(cdiv(rows, p.vector) | 1, PITCHES.start)
+        return Blocks(*self.source_axes(), self.back, self.pitch, inverse(2 * self.pitch), self.wrap)
 
 
 def word_boxes(p: Problem) -> Iterator[WordBox]:
     """The word boxes that could serve a layout with one input."""
-    (k,), effort = p.inputs, Effort(STEPS * THREADS.value * p.vector, WARPS, p.vector, p.vector)
+    (k,), effort = p.inputs, Effort(STEPS.value * THREADS.value * p.vector, WARPS, p.vector, p.vector)
     for x, y in product(output_runs(p, effort), runs(p.order(k), k)[:MOST_DIMS]):
         if len(x) <= MOST_DIMS and is_dense(y, k) and not set(x) & set(y):
             yield from _sized(WordBox(p, effort, x, y, 0, 0, y, x))
@@ -57,14 +51,17 @@ def word_boxes(p: Problem) -> Iterator[WordBox]:
 def _sized(box: WordBox) -> Iterator[WordBox]:
     """`box` with as many columns as will fit, for each length of the input's runs."""
     p, nx, ny, pack = box.p, length(box.x), length(box.y), box.pack
-    for rows in sorted({cdiv(ny, cdiv(ny, pitch * p.vector)) for pitch in PITCHES}):
-        read = box.effort.capacity // (_pitch(rows, p) * p.vector) // pack * pack
-        written = THREADS.value // cdiv(rows, STEPS) * p.vector
+    for pitch in PITCHES:
+        rows = cdiv(ny, cdiv(ny, pitch * p.vector))  # all boxes alike
+        if pitch > cdiv(rows, p.vector) | 1:  # an odd pitch may be worth a spare block
+            continue
+        read = box.effort.capacity // (pitch * p.vector) // pack * pack
+        written = read // p.vector * p.vector
         columns, back = nx + box.ragged, round_up(box.ragged, pack)
         if read < nx + back or written < columns // p.vector * p.vector:
             back, needed = round_up(p.overhang(box.x), pack), nx + p.overhang(box.x)
-            most = min(read - back, written, nx - 1) // p.sector * p.sector
+            most = min(read - back, nx - 1) // p.sector * p.sector
             if most < 3 * p.sector:  # too little of each row to be fast
                 continue
             columns = round_up(cdiv(needed, cdiv(needed, most)), p.sector)  # all boxes alike
-        yield replace(box, columns=columns, rows=rows, back=back)
+        yield replace(box, columns=columns, rows=rows, back=back, pitch=pitch)

@@ -17,6 +17,7 @@ from gemsedu.ops.tiling.tiles import Frame, Tile
 
 WARPS = 16
 THREADS = tl.constexpr(32 * WARPS)
+STEPS = tl.constexpr(4)  # the vectors that a thread reads, and writes
 
 
 class Blocks(NamedTuple):
@@ -26,8 +27,7 @@ class Blocks(NamedTuple):
     y: Axis
     back: int  # how many runs it has before the box's first column
     pitch: int  # its blocks along a run
-    inverse: int  # of the pitch
-    at_once: int  # how many rows of the output the threads write in one step
+    inverse: int  # of twice the pitch, as a pitch of 1 has none
     wrap: int  # how far back in y the row lies that comes just before in the output. All of y, if none does
 
 
@@ -37,7 +37,7 @@ def _source(first_x, first_y, rows, starts, walk, STYLE: tl.constexpr):
     BLOCKS: tl.constexpr = STYLE.rows // STYLE.pack
     box, blocks, nx = walk.box, walk.box.source, walk.x.length
     lane, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.vector)[None, :]
-    group = divide(lane % BLOCKS, blocks.inverse)
+    group = divide(lane % BLOCKS * 2, blocks.inverse)
     x, row = first_x - blocks.back + group * STYLE.pack, (lane % BLOCKS - group * blocks.pitch) * STYLE.vector
 
     # What comes before a row's first column is the end of an earlier row, so that a vector can hold both.
@@ -48,11 +48,11 @@ def _source(first_x, first_y, rows, starts, walk, STYLE: tl.constexpr):
 
 
 @triton.jit
-def _places(along, row, pitch, STYLE: tl.constexpr):
+def _places(along, block, element, pitch, STYLE: tl.constexpr):
     """Where in the source tile the five words lie that a vector takes parts of, and its shift in bits."""
     V: tl.constexpr = STYLE.vector
     BLOCKS: tl.constexpr = STYLE.rows // STYLE.pack
-    first = row % V * BLOCKS + row // V + along // STYLE.pack * pitch
+    first = element * BLOCKS + block + along // STYLE.pack * pitch
     word = tl.arange(0, 4)[None, :, None] + tl.arange(0, 2)[None, None, :]
     # Lanes that are masked off, and a fifth word that is not needed, must still stay within the tile.
     places = tl.minimum(first, V * BLOCKS - 1 - 3 * pitch)[:, :, None] + word * pitch
@@ -66,22 +66,25 @@ def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexp
     box, blocks, nx, ny = walk.box, walk.box.source, walk.x.length, walk.y.length
     first_x, first_y = offset(pid, walk.grid, len(starts)), offset(pid, walk.grid, len(starts) + 1)
     rows = tl.minimum(box.window.rows, ny - first_y).to(tl.int32)
-    margin, top, bottom = margin_of(pid, first_y, rows, walk)
+    margin, top, bottom = margin_of(starts, first_y, rows, walk, STYLE)
     own_x, own_y, column, read = _source(first_x, first_y, rows, starts, walk, STYLE)
     own, frame = Frame(blocks.x, blocks.y, starts, box.spans), Frame(walk.x, walk.y, starts, box.spans)
     source = Tile(own, own_x, own_y, column, read, read, True, None, None)
 
-    # A thread writes the same vector of several rows. As in any box, each row slides back to be aligned.
+    # A team of threads writes a few rows, one at a time. As in any box, each row slides back to be aligned.
     lane = tl.arange(0, STYLE.rows)[:, None]
-    row = divide(lane % THREADS, box.window.inverse)
-    step = (lane % THREADS + row * box.window.minus_pitch) * V
-    row = tl.where(row < blocks.at_once, row, rows) + lane // THREADS * blocks.at_once
+    team = divide(lane % THREADS, box.window.inverse)
+    step = (lane % THREADS + team * box.window.minus_pitch) * V
+    # A block's rows share a memory bank, so the teams of a warp take rows from different blocks.
+    part = divide(team * 2, blocks.inverse)
+    block, element = team - part * blocks.pitch, part * STEPS + lane // THREADS
+    row = tl.where(part < V // STEPS, block * V, rows) + element
     step -= ((box.phase + starts[0] + offset(first_y + row, walk.y, 0)) & box.slide).to(tl.int32)
     x, y = first_x + step, first_y + row
     wraps = within(y - top - blocks.wrap, tl.maximum(ny - bottom - top - blocks.wrap, 0))
     mask = (row < rows) & tl.where(wraps, within(x + (V - 1), nx), is_whole(x, nx, margin, V))
     along, pitch = step + tl.cast(blocks.back, tl.int32), tl.cast(blocks.pitch, tl.uint32)
-    places = _places(unsigned(along), unsigned(row), pitch, STYLE)
+    places = _places(unsigned(along), unsigned(block), unsigned(element), pitch, STYLE)
     body(Tile(frame, x, y, column, mask, mask, True, source, places), STYLE, *args)
 
     # Only rows that do not wrap, or that no row wraps into, have ends left.
