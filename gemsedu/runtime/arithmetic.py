@@ -40,7 +40,7 @@ def _widely(function: Function) -> Function:
 
 def _permute_bytes(low: np.ndarray, high: np.ndarray, picks: np.ndarray) -> np.ndarray:
     both = unsigned(high).astype(np.int64) << 32 | unsigned(low)
-    return sum((both >> 8 * (picks >> 4 * i & 7) & 0xFF) << 8 * i for i in range(4))
+    return np.sum([(both >> 8 * (picks >> 4 * i & 7) & 0xFF) << 8 * i for i in range(4)], 0)
 
 
 def _round_away(x: np.ndarray) -> np.ndarray:

@@ -97,7 +97,7 @@ def _short_writes(box: Box) -> float:
 
 def _with_ends(box: Box) -> float:
     """The share of the rows whose ends no vector takes, if they are ragged."""
-    return min(2 * box.wrap / length(box.y), 1) if isinstance(box, WordBox) else 1
+    return min(2 * box.wrap / (box.period or length(box.y)), 1) if isinstance(box, WordBox) else 1
 
 
 def _read_run(box: Box, k: int) -> int:

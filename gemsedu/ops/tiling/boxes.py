@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 
 from gemsedu.ops.layout import Axis
-from gemsedu.ops.tiling.ends import for_ends, is_whole, margin_of
+from gemsedu.ops.tiling.ends import Picked, for_ends, is_whole, margin_of
 from gemsedu.ops.tiling.indexing import divide, offset, unsigned, within
 from gemsedu.ops.tiling.tiles import Frame, Tile
 
@@ -107,4 +107,4 @@ def for_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     body(Tile(frame, x, first_y + row, column, mask, mask, True, source, places), STYLE, *args)
 
     if STYLE.vector > 1:
-        for_ends(body, args, frame, box, first_x, first_y, margin, walk.y.length, 0, STYLE)
+        for_ends(body, args, frame, box, first_x, margin, Picked(first_y, rows.to(tl.int32), 0, 0, 0), STYLE)

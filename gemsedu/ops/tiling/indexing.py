@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from gemsedu.ops.layout import cdiv
+from gemsedu.ops.layout import MARK, cdiv
 
 
 @triton.jit
@@ -35,6 +35,12 @@ def offset(index, axis, OPERAND: tl.constexpr):
     if axis is not None and len(axis.strides[OPERAND]) > 1:
         total = _offset(index, axis.divisors, axis.strides[OPERAND])  # compiled once for many operands
     return total
+
+
+@triton.jit
+def coordinate(index, axis):
+    """Where element number `index` of an axis lies along its first dim."""
+    return _offset(index, axis.divisors, (MARK, 1, 0)) if len(axis.divisors) > 0 else index
 
 
 @triton.jit

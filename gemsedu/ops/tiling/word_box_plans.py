@@ -29,15 +29,24 @@ class WordBox(Box):
         return MOST_DIMS if self.x[1:] or self.y[1:] else 1
 
     @property
+    def period(self) -> int:
+        """The size of y's first dim, if the output goes on in it and it divides the box's rows."""
+        first, *others = self.y
+        whole = others and self.ragged and self.rows % first.size == 0
+        return first.size if whole and is_dense([*self.x, first], 0) else 0
+
+    @property
     def wrap(self) -> int:
         adjacent = is_dense([*self.x, self.y[-1]], 0)
-        return length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
+        return 1 if self.period else length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
 
     def style(self) -> Style:
         return super().style()._replace(kind="word box", pack=self.pack)
 
     def source(self) -> Blocks:
-        return Blocks(*self.source_axes(), self.back, self.pitch, inverse(2 * self.pitch), self.wrap)
+        return Blocks(
+            *self.source_axes(), self.back, self.pitch, inverse(2 * self.pitch), self.wrap, self.period
+        )
 
 
 def word_boxes(p: Problem) -> Iterator[WordBox]:
@@ -52,7 +61,8 @@ def _sized(box: WordBox) -> Iterator[WordBox]:
     """`box` with as many columns as will fit, for each length of the input's runs."""
     p, nx, ny, pack = box.p, length(box.x), length(box.y), box.pack
     for pitch in PITCHES:
-        rows = cdiv(ny, cdiv(ny, pitch * p.vector))  # all boxes alike
+        step = box.period if 0 < box.period <= pitch * p.vector else 1
+        rows = round_up(cdiv(ny, cdiv(ny, pitch * p.vector // step * step)), step)  # all boxes alike
         if pitch > cdiv(rows, p.vector) | 1:  # an odd pitch may be worth a spare block
             continue
         read = box.effort.capacity // (pitch * p.vector) // pack * pack

@@ -11,8 +11,8 @@ import triton
 import triton.language as tl
 
 from gemsedu.ops.layout import Axis
-from gemsedu.ops.tiling.ends import for_ends, is_whole, margin_of
-from gemsedu.ops.tiling.indexing import divide, offset, unsigned, within
+from gemsedu.ops.tiling.ends import Picked, for_ends, is_whole, margin_of, near_ends
+from gemsedu.ops.tiling.indexing import coordinate, divide, offset, unsigned, within
 from gemsedu.ops.tiling.tiles import Frame, Tile
 
 WARPS = 16
@@ -29,6 +29,7 @@ class Blocks(NamedTuple):
     pitch: int  # its blocks along a run
     inverse: int  # of twice the pitch, as a pitch of 1 has none
     wrap: int  # how far back in y the row lies that comes just before in the output. All of y, if none does
+    period: int  # the size of y's first dim, if rows wrap only within it. Else 0
 
 
 @triton.jit
@@ -61,6 +62,21 @@ def _places(along, block, element, pitch, STYLE: tl.constexpr):
 
 
 @triton.jit
+def _with_ends(first_y, rows, top, bottom, walk):
+    """The rows that have ends left: those that do not wrap, and those that no row wraps into."""
+    blocks = walk.box.source
+    first, total, head, skip, gaps = near_ends(
+        first_y, rows, walk.y.length, top + blocks.wrap, bottom + blocks.wrap
+    )
+    if len(walk.y.divisors) > 0:
+        if blocks.period > 0:  # the box holds whole periods, so they are the first and last of each
+            thin = (total == 0) | (top + bottom == 0)
+            total = tl.where(thin, 2 * rows // blocks.period.to(tl.int32), rows)
+            head, skip, gaps = head * 0 + 1, tl.where(thin, blocks.period - 2, 0), rows
+    return Picked(first, total, head, skip, gaps)
+
+
+@triton.jit
 def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexpr):
     V: tl.constexpr = STYLE.vector
     box, blocks, nx, ny = walk.box, walk.box.source, walk.x.length, walk.y.length
@@ -82,12 +98,10 @@ def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexp
     step -= ((box.phase + starts[0] + offset(first_y + row, walk.y, 0)) & box.slide).to(tl.int32)
     x, y = first_x + step, first_y + row
     wraps = within(y - top - blocks.wrap, tl.maximum(ny - bottom - top - blocks.wrap, 0))
+    if len(walk.y.divisors) > 0:
+        wraps &= coordinate(y, walk.y) >= tl.minimum(blocks.period, 1)
     mask = (row < rows) & tl.where(wraps, within(x + (V - 1), nx), is_whole(x, nx, margin, V))
     along, pitch = step + tl.cast(blocks.back, tl.int32), tl.cast(blocks.pitch, tl.uint32)
     places = _places(unsigned(along), unsigned(block), unsigned(element), pitch, STYLE)
     body(Tile(frame, x, y, column, mask, mask, True, source, places), STYLE, *args)
-
-    # Only rows that do not wrap, or that no row wraps into, have ends left.
-    top, bottom = top + blocks.wrap, bottom + blocks.wrap
-    if (first_y < top) | (first_y + rows > ny - bottom):
-        for_ends(body, args, frame, box, first_x, first_y, margin, top, bottom, STYLE)
+    for_ends(body, args, frame, box, first_x, margin, _with_ends(first_y, rows, top, bottom, walk), STYLE)
