@@ -68,11 +68,11 @@ def _with_ends(first_y, rows, top, bottom, walk):
     first, total, head, skip, gaps = near_ends(
         first_y, rows, walk.y.length, top + blocks.wrap, bottom + blocks.wrap
     )
-    if len(walk.y.divisors) > 0:
-        if blocks.period > 0:  # the box holds whole periods, so they are the first and last of each
-            thin = (total == 0) | (top + bottom == 0)
-            total = tl.where(thin, 2 * rows // blocks.period.to(tl.int32), rows)
-            head, skip, gaps = head * 0 + 1, tl.where(thin, blocks.period - 2, 0), rows
+    if len(walk.y.divisors) > 0 and blocks.period > 0:
+        # They are the first and last of each period. Near a margin, it is simplest to take all.
+        thin = (total == 0) | (top + bottom == 0)
+        total = tl.where(thin, 2 * rows // blocks.period.to(tl.int32), rows)
+        head, skip, gaps = head * 0 + 1, tl.where(thin, blocks.period - 2, 0), rows
     return Picked(first, total, head, skip, gaps)
 
 
