@@ -63,6 +63,7 @@ def compare_within(memory, start, name, *args):
         ((96, 640), (1, 0)),  # no row needs to
         ((141, 23, 19), (2, 1, 0)),  # into an earlier one
         ((141, 3, 13, 17), (2, 1, 3, 0)),  # into the one before, but for every 17th
+        ((37, 185, 32), (0, 2, 1)),  # the same in matrices, several of which share a box
         ((141, 7, 5, 45), (2, 3, 1, 0)),  # into none
         ((355, 301), None),  # a stack
     ],

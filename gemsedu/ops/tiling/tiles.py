@@ -176,8 +176,8 @@ def store(ptr, tile, STYLE: tl.constexpr, values):
 def copy(out_ptr, ptr, tile, STYLE: tl.constexpr, OPERAND: tl.constexpr):
     """Load, turn and store. A word box can do nothing else, as it never takes its words apart."""
     if STYLE.kind == "word box" and tile.in_vectors:
-        source, span = tile.source, tile.frame.spans[OPERAND]
-        doubles, bits = load_around(ptr, _offsets(source, OPERAND, 1)[0], source.in_rows, span, STYLE.vector)
+        first, span = offsets(tile, STYLE, OPERAND), tile.frame.spans[OPERAND]
+        doubles, bits = load_around(ptr, first, tile.source.in_rows, span, STYLE.vector)
         if fence(True):
             words = gather_words(transpose_words(cut_words(doubles, bits), STYLE.pack), *tile.places)
             out_words = (out_ptr + unsigned(_offsets(tile, 0, 1)[0])).to(tl.pointer_type(tl.uint32))

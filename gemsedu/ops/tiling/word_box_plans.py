@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 from gemsedu.ops.layout import cdiv, is_dense, length, round_up
 from gemsedu.ops.tiling.box_plans import Box, Effort
 from gemsedu.ops.tiling.box_sizes import output_runs, runs
 from gemsedu.ops.tiling.indexing import inverse
+from gemsedu.ops.tiling.misaligned import WORD
 from gemsedu.ops.tiling.problem import Problem
 from gemsedu.ops.tiling.tiles import Style
 from gemsedu.ops.tiling.word_boxes import STEPS, THREADS, WARPS, Blocks
@@ -40,28 +40,38 @@ class WordBox(Box):
         adjacent = is_dense([*self.x, self.y[-1]], 0)
         return 1 if self.period else length(self.y[:-1] if adjacent else self.y) if self.ragged else 0
 
+    def overreads(self, k: int) -> int:
+        return self.p.vector + WORD.value // self.p.itemsize if k in self.p.inputs else 0
+
     def style(self) -> Style:
         return super().style()._replace(kind="word box", pack=self.pack)
 
     def source(self) -> Blocks:
-        return Blocks(
-            *self.source_axes(), self.back, self.pitch, inverse(2 * self.pitch), self.wrap, self.period
-        )
+        x, y = self.source_axes()
+        return Blocks(x, y, self.back, self.pitch, inverse(2 * self.pitch), self.wrap, self.period)
 
 
 def word_boxes(p: Problem) -> Iterator[WordBox]:
     """The word boxes that could serve a layout with one input."""
     (k,), effort = p.inputs, Effort(STEPS.value * THREADS.value * p.vector, WARPS, p.vector, p.vector)
-    for x, y in product(output_runs(p, effort), runs(p.order(k), k)[:MOST_DIMS]):
-        if len(x) <= MOST_DIMS and is_dense(y, k) and not set(x) & set(y):
+    order = p.order(k)
+    if not is_dense(order[:1], k):
+        return
+    for x in output_runs(p, effort)[:MOST_DIMS]:
+        ys = [y for y in runs(order, k)[:MOST_DIMS] if not set(x) & set(y)]
+        further = [dim for dim in order if dim not in x][:2]
+        if len(ys) == 1 < len(further) and order[0].size % p.vector == 0:  # on into the next small matrix
+            ys.append(further)
+        for y in ys:
             yield from _sized(WordBox(p, effort, x, y, 0, 0, y, x))
 
 
 def _sized(box: WordBox) -> Iterator[WordBox]:
     """`box` with as many columns as will fit, for each length of the input's runs."""
     p, nx, ny, pack = box.p, length(box.x), length(box.y), box.pack
+    grain = 1 if is_dense(box.y, *p.inputs) else p.vector  # so that no vector reaches across a jump
     for pitch in PITCHES:
-        step = box.period if 0 < box.period <= pitch * p.vector else 1
+        step = box.period if 0 < box.period <= pitch * p.vector else grain
         rows = round_up(cdiv(ny, cdiv(ny, pitch * p.vector // step * step)), step)  # all boxes alike
         if pitch > cdiv(rows, p.vector) | 1:  # an odd pitch may be worth a spare block
             continue

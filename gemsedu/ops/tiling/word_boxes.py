@@ -37,15 +37,18 @@ def _source(first_x, first_y, rows, starts, walk, STYLE: tl.constexpr):
     """A vector for each lane. The lanes of one block are far apart, which gives them to one thread."""
     BLOCKS: tl.constexpr = STYLE.rows // STYLE.pack
     box, blocks, nx = walk.box, walk.box.source, walk.x.length
-    lane, column = tl.arange(0, STYLE.rows)[:, None], tl.arange(0, STYLE.vector)[None, :]
+    lane = tl.arange(0, STYLE.rows)[:, None]
     group = divide(lane % BLOCKS * 2, blocks.inverse)
     x, row = first_x - blocks.back + group * STYLE.pack, (lane % BLOCKS - group * blocks.pitch) * STYLE.vector
 
     # What comes before a row's first column is the end of an earlier row, so that a vector can hold both.
     needed = (row < rows) & (x + STYLE.pack > tl.where(blocks.wrap < walk.y.length, -box.ragged, 0))
     mask = lane // BLOCKS < tl.where(needed, tl.minimum(first_x + box.window.columns, nx) - x, 0)
-    x, y = x + tl.where(x < 0, nx, 0) + lane // BLOCKS, first_y + row - tl.where(x < 0, blocks.wrap, 0)
-    return y, x, column, mask
+    earlier = ()
+    for k in tl.static_range(len(starts)):
+        earlier += (starts[k] - tl.where(x < 0, offset(blocks.wrap, blocks.x, k), 0),)  # type: ignore[assignment]
+    frame, x = Frame(blocks.x, blocks.y, earlier, box.spans), x + tl.where(x < 0, nx, 0) + lane // BLOCKS
+    return frame, first_y + row, x, mask
 
 
 @triton.jit
@@ -83,9 +86,9 @@ def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexp
     first_x, first_y = offset(pid, walk.grid, len(starts)), offset(pid, walk.grid, len(starts) + 1)
     rows = tl.minimum(box.window.rows, ny - first_y).to(tl.int32)
     margin, top, bottom = margin_of(starts, first_y, rows, walk, STYLE)
-    own_x, own_y, column, read = _source(first_x, first_y, rows, starts, walk, STYLE)
-    own, frame = Frame(blocks.x, blocks.y, starts, box.spans), Frame(walk.x, walk.y, starts, box.spans)
-    source = Tile(own, own_x, own_y, column, read, read, True, None, None)
+    own, own_x, own_y, read = _source(first_x, first_y, rows, starts, walk, STYLE)
+    frame = Frame(walk.x, walk.y, starts, box.spans)
+    source = Tile(own, own_x, own_y, tl.zeros((1, 1), tl.int32), read, read, True, None, None)
 
     # A team of threads writes a few rows, one at a time. As in any box, each row slides back to be aligned.
     lane = tl.arange(0, STYLE.rows)[:, None]
@@ -103,5 +106,5 @@ def for_word_box(body: tl.constexpr, args, pid, starts, walk, STYLE: tl.constexp
     mask = (row < rows) & tl.where(wraps, within(x + (V - 1), nx), is_whole(x, nx, margin, V))
     along, pitch = step + tl.cast(blocks.back, tl.int32), tl.cast(blocks.pitch, tl.uint32)
     places = _places(unsigned(along), unsigned(block), unsigned(element), pitch, STYLE)
-    body(Tile(frame, x, y, column, mask, mask, True, source, places), STYLE, *args)
+    body(Tile(frame, x, y, tl.arange(0, V)[None, :], mask, mask, True, source, places), STYLE, *args)
     for_ends(body, args, frame, box, first_x, margin, _with_ends(first_y, rows, top, bottom, walk), STYLE)
