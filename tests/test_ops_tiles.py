@@ -208,11 +208,20 @@ def test_a_round_number_of_channels_is_pulled_apart_in_rectangles(size_class, mo
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE[:2])
 @pytest.mark.parametrize("shape", [(48, 64, 64), (41, 72, 80), (60, 128, 32)])
 def test_a_rectangle_transposes_several_small_matrices_at_once(size_class, monkeypatch, dtype, shape):
+    monkeypatch.setattr(cuts, "SCRAPS_COST", 0)
     x, kinds = values(*shape, dtype=dtype), chosen_kinds(monkeypatch)
     assert_like_torch("permute_copy", x, (0, 2, 1))
     assert_like_torch("fmin", values(*x.mT.shape, dtype=dtype, seed=1), x.mT)
     assert_like_torch("stack", [x.mT, x.flip(0).mT])
     assert kinds == ["rectangle"] * 3
+
+
+@pytest.mark.parametrize("size_class", ["large"], indirect=True)
+@pytest.mark.parametrize(("columns", "kind"), [(32, "word box"), (64, "rectangle")])
+def test_a_box_takes_over_where_a_rectangle_would_read_half_lines(size_class, monkeypatch, columns, kind):
+    kinds = chosen_kinds(monkeypatch)
+    assert_like_torch("permute_copy", values(60, 128, columns, dtype=torch.float16), (0, 2, 1))
+    assert kinds == [kind]
 
 
 @pytest.mark.parametrize("size_class", ["large", "huge"], indirect=True)

@@ -6,6 +6,8 @@ The weights were fitted to timings on an H100, so as to rank one layout's boxes 
 from collections.abc import Iterable
 from math import log2
 
+from triton import next_power_of_2
+
 from gemsedu.ops.layout import Dim, is_dense, length
 from gemsedu.ops.tiling import banks
 from gemsedu.ops.tiling.box_plans import Box
@@ -32,16 +34,17 @@ def cost(box: Box, turns: float) -> float:
     """A kernel waits for the slowest of four things, and a little for the others."""
     p = box.p
     lanes = box.programs * box.effort.capacity / p.size  # for each element: 1 if none is idle
-    memory = 1 + (_short_reads(box) + _short_writes(box)) / p.itemsize
+    memory = 1 + 0.04 * box.tight + (_short_reads(box) + _short_writes(box)) / p.itemsize
     if p.has_slots and any(dim.strides[1] and dim.size in TABLE_IF_MIXED for dim in (*box.x, *box.y)):
         memory += 0.01
     if isinstance(box, WordBox):
-        memory += 0.1 * (box.vectors <= 3)  # very short rows
-        work, shared = 0.5 * p.itemsize, 0.07 * turns * lanes
+        memory += 0.04 / p.itemsize
+        work, shared = 0.43 * p.itemsize, 0.11 * turns + 10 / (_read_run(box, *p.inputs) * p.itemsize)
     else:
-        memory += 0.14 * (lanes - 1) + 0.055 * box.tight + 0.043 * box.effort.double
-        work, shared = _work(box), 0.24 * turns / p.itemsize
-    instructions = (lanes * work + 4.4 * _singly(box)) / p.itemsize
+        idle = box.programs * next_power_of_2(box.effort.capacity) / p.size - 1  # room that holds no load
+        memory += 0.075 * idle + 0.02 * box.effort.double
+        work, shared = _work(box), 0.22 * turns / p.itemsize
+    instructions = (lanes * work + 3.3 * _singly(box)) / p.itemsize
     slowest = sum(time**4 for time in (memory, instructions, shared, _last_program(box))) ** 0.25
     return slowest * (1.25 if _is_rare(box) else 1)
 
@@ -78,8 +81,7 @@ def _short_reads(box: Box) -> float:
         wait = 0.0
         if cut is not None:
             wait = _wait(box, order[cut]) * run / length(order[:cut])
-        ends = 12.5 if isinstance(box, WordBox) else 8.5
-        costs.append((ends + log2(1 + wait) + 4.6 * min(wait / CACHED, 1)) / run)
+        costs.append(((6 if isinstance(box, WordBox) else 4) + 1.8 * log2(1 + wait)) / run)
     return max(costs)
 
 
@@ -88,11 +90,11 @@ def _short_writes(box: Box) -> float:
     p, (across, _) = box.p, box.counts
     after = p.others(box.x)[:1]  # the dim in which the output goes on
     wait = max((max(_wait(box, dim), across - 1) for dim in after), default=0)
-    cost = 70 * min(wait / CACHED, 1) + 38 * _with_ends(box) * box.ragged / box.effort.vector
+    cost = 62 * min(wait / CACHED, 1) + 41 * _with_ends(box) * box.ragged / box.effort.vector
     if p.overhang(box.x):
-        cost += 10 * log2(1 + wait) + 14 * any(dim in box.y[1:] for dim in after)
+        cost += 7.2 * log2(1 + wait) + 4 * any(dim in box.y[1:] for dim in after)
     in_pieces = _gathers_elements(box) and (across > 1 or (box.y and [box.y[0]] != after))
-    return cost / length(box.x) + (2.6 / min(box.columns, length(box.x)) if in_pieces else 0)
+    return cost / length(box.x) + (2.2 / min(box.columns, length(box.x)) if in_pieces else 0)
 
 
 def _with_ends(box: Box) -> float:
@@ -102,6 +104,8 @@ def _with_ends(box: Box) -> float:
 
 def _read_run(box: Box, k: int) -> int:
     """How many neighbours of input `k` the box holds."""
+    if isinstance(box, WordBox) and not is_dense(box.y, k):
+        return box.y[0].size
     if box.staged(k):
         return box.source_size()[0]
     run = 1
@@ -115,17 +119,17 @@ def _read_run(box: Box, k: int) -> int:
 
 def _work(box: Box) -> float:
     """The instructions for one lane, in units of the time that copying a byte takes."""
-    p, work = box.p, 0.23 + 0.14 * box.p.itemsize
+    p, work = box.p, 0.23 + 0.16 * box.p.itemsize
     for k in p.inputs:
         along = box.source_x if box.staged(k) else box.x
         if p.varies(k, along) and not is_dense(along, k):
-            work += 0.42 * len(along) / box.width(k)  # divisions
+            work += 0.4 * len(along) / box.width(k)  # divisions
         elif p.varies(k, along) and box.width(k) == 1 and p.itemsize < 8:
-            work += 0.25 * min(p.itemsize, 2)  # shifts, or single loads
+            work += 0.21 * min(p.itemsize, 2)  # shifts, or single loads
     if p.has_slots and p.varies(1, [*box.x, *box.y] if box.source_x else box.x):  # each load picks an address
-        work += 1.5 * len(p.inputs) / (box.effort.unit if box.source_x else box.width(1))
+        work += len(p.inputs) / (box.effort.unit if box.source_x else box.width(1))
     if box.source_x:  # the gather's divisions
-        work += 0.16 * (box.terms - 1) + 0.07 * p.itemsize * (box.rank - 1)
+        work += 0.09 * (box.terms - 1) + 0.14 * p.itemsize * (box.rank - 1)
     return work
 
 

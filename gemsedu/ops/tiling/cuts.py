@@ -19,7 +19,8 @@ from gemsedu.ops.tiling.word_box_plans import word_boxes
 from gemsedu.runtime.hardware import CACHE_LINE, SECTOR
 
 LARGE = 2**20  # below this many elements, the launch takes longer than the plainest kernel
-PLAIN_COST = 4  # a guess at the plain tile's time on an awkward layout. A mostly empty box takes longer
+PLAIN_COST = 4  # a guess at the plain tile's time on an awkward layout
+SCRAPS_COST = 1.14  # and at a transposing rectangle's, if it reads only scraps of each cache line
 FEW_RUNS = 8  # a thread can read from this many places in turn, and the cache keeps them all
 
 # A transpose's rows, columns and warps, by bytes per element.
@@ -72,7 +73,7 @@ def _outer(p: Problem) -> Rectangle | None:
     return comb if is_dense(x, 0) and _lanes(comb) < 2 else None
 
 
-def _transpose(p: Problem) -> Rectangle | None:
+def _transpose(p: Problem) -> Rectangle | Box | None:
     """Read along y and write along x, if both are aligned and a tile can be at least half filled."""
     if not (turned := p.turned()):
         return None
@@ -88,7 +89,11 @@ def _transpose(p: Problem) -> Rectangle | None:
 
     tile = min((*_transposes(p, x, y), *_transposes(p, x, longer)), key=waste, default=None)
     picks = p.has_slots and p.varies(1, x)  # if each lane picks an address, idle ones are dearer
-    return tile if tile and _lanes(tile) <= (1.6 if picks else 2.05) else None
+    if not tile or _lanes(tile) > (1.6 if picks else 2.05):
+        return None
+    if p.copies and length(box_sizes.runs(tile.y, turned[0])[-1]) * p.itemsize <= CACHE_LINE // 2:
+        return box_costs.cheapest(boxes(p), SCRAPS_COST) or tile
+    return tile
 
 
 def _transposes(p: Problem, x: list[Dim], y: list[Dim]) -> list[Rectangle]:
