@@ -3,6 +3,7 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ import triton
 import triton.language as tl
 from triton.compiler import CompilationError, CompiledKernel
 
-from gemsedu.runtime import compiler, interception, warmup
+from gemsedu.runtime import compiler, device, interception, warmup
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_a_failed_compile_raises_and_leaves_triton_as_it_was(kernel):
 
 def test_a_thread_that_outlives_the_main_one_can_still_compile(kernel, monkeypatch):
     monkeypatch.setattr("concurrent.futures.thread._shutdown", True)  # as Python sets it then
-    warmup._start_triton.cache_clear()
+    warmup.start_triton.cache_clear()
     assert isinstance(warmup.warm_up(kernel, (torch.empty(8), 8), {}), CompiledKernel)
 
 
@@ -60,3 +61,14 @@ def test_garbage_collection_is_left_as_it_was(kernel, enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("wanted", "starts"), [("cuda", 1), ("cpu", 0)])
+def test_triton_starts_to_set_itself_up_once_a_gpu_is_chosen(monkeypatch, wanted, starts):
+    monkeypatch.setenv("GEMSEDU_DEVICE", wanted)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(device, "gpu_problem", lambda: None)
+    monkeypatch.setattr(device, "_simulate_always", lambda: None)
+    monkeypatch.setattr(warmup, "start_triton", start := Mock())
+    assert device.choose_device.__wrapped__() == wanted
+    assert start.call_count == starts

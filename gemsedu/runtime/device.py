@@ -45,6 +45,9 @@ def choose_device() -> str:
         raise RuntimeError(problem)
     wanted = _wanted_device()
     if wanted != "cpu" and torch.cuda.is_available() and not gpu_problem():
+        from gemsedu.runtime.warmup import start_triton  # which an unsupported Triton could not import
+
+        start_triton()  # while the program makes its tensors
         return "cuda"
     if wanted == "cuda":
         raise RuntimeError(

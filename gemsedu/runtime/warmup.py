@@ -47,15 +47,15 @@ def _without_collections() -> Iterator[None]:
 @_without_collections()
 def warm_up(kernel: Any, args: tuple, options: Mapping[str, Any]) -> Any:
     """What `kernel.warmup` gives: Triton's CompiledKernel for the current device."""
-    starting = _start_triton()
+    starting = start_triton()
     hash(kernel)  # which parses its helpers, once
     wait(starting)
     return Context().run(_compile, kernel, args, options)  # apart from any AsyncCompileMode of the caller's
 
 
 @cache
-def _start_triton() -> list[Future]:
-    """Before its first kernel, Triton hashes its own files and builds its driver."""
+def start_triton() -> list[Future]:
+    """Before its first kernel, Triton hashes its own files and builds its driver. This does not wait."""
     return [_Threads().submit(job) for job in (triton_key, lambda: triton.runtime.driver.active)]
 
 
