@@ -233,7 +233,7 @@ def test_a_few_channels_are_put_side_by_side_in_rectangles(size_class, monkeypat
     x, kinds = values(2, channels, 130, 132, dtype=dtype), chosen_kinds(monkeypatch)
     assert_like_torch("permute_copy", x, (0, 2, 3, 1))
     assert_like_torch("stack", list(x[0]), 2)
-    assert kinds == ["rectangle", "box" if channels == 3 else "rectangle"]
+    assert kinds == ["rectangle"] * 2
 
 
 def chosen_kinds(monkeypatch):

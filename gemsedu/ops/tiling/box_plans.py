@@ -184,8 +184,8 @@ class Box:
             across=(False,) * len(every),
             staged=tuple(map(self.staged, every)),
             overreads=tuple(self.overreads(k) > 0 for k in every),
-            # Only misaligned loads gain from a fence. With bytes it would cost too many registers.
-            fenced=bool(self.source_x) and not self.lead and self.p.itemsize > 1,
+            # Misaligned loads gain from a fence, and so do several inputs. Bytes lack the registers.
+            fenced=bool(self.source_x and (self.p.inputs[1:] or not self.lead)) and self.p.itemsize > 1,
             capacity=capacity,
             unit=unit,
             lead=self.lead,

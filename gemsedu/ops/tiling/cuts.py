@@ -78,18 +78,21 @@ def _transpose(p: Problem) -> Rectangle | Box | None:
     if not (turned := p.turned()):
         return None
     x, y = _axes(p, turned[0])
-    if p.overhang(x) and p.others(x)[0] != y[0]:  # rows that share a sector would be written far apart
+    # Rows that share a sector must be written soon after each other, and short ones all the more.
+    if p.overhang(x) and p.others(x)[0] not in y[: 2 if length(x) * p.itemsize > 2 * SECTOR else 1]:
         return None
     longer = [dim for dim in p.order(turned[0]) if dim not in x][:3]  # it goes on into the next matrices
 
+    def splits_lines(tile: Rectangle) -> bool:
+        return tile.rows < min(length(y), CACHE_LINE // p.itemsize)
+
     def waste(tile: Rectangle) -> float:
         """Any fairly full tile will do. Reading parts of cache lines is worse, and so is a longer y."""
-        short = tile.rows < min(length(y), CACHE_LINE // p.itemsize)
-        return max(_lanes(tile), 1.6) + 0.5 * short + 0.1 * (tile.y != y)
+        return max(_lanes(tile), 1.6) + 0.5 * splits_lines(tile) + 0.1 * (tile.y != y)
 
     tile = min((*_transposes(p, x, y), *_transposes(p, x, longer)), key=waste, default=None)
     picks = p.has_slots and p.varies(1, x)  # if each lane picks an address, idle ones are dearer
-    if not tile or _lanes(tile) > (1.6 if picks else 2.05):
+    if not tile or _lanes(tile) > (1.6 if picks else 2.05) or (p.copies and splits_lines(tile)):
         return None
     if p.copies and length(box_sizes.runs(tile.y, turned[0])[-1]) * p.itemsize <= CACHE_LINE // 2:
         return box_costs.cheapest(boxes(p), SCRAPS_COST) or tile
@@ -122,13 +125,13 @@ def _interleave(p: Problem) -> Rectangle | None:
     if count > 4 or p.itemsize == 1 or len(p.inputs) > 1 or not p.turned() or p.dims[3:]:
         return None
     (k,) = p.inputs
-    y, vector = p.dims[1:2], min(count, p.vector)
+    y = p.dims[1:2]
     if not is_dense(y, k) or length(y) < 2**14:
         return None
-    if count != 3 and min(p.whole([0], x), p.whole([k], y)) >= vector:
-        return Rectangle(p, x, y, 256 * p.vector // count, count, 4, vector, (k,), ranks=(3,))
-    singly = p.itemsize >= 4 and not p.has_slots
-    return Rectangle(p, p.dims, [], 1, 128 * p.vector, 4, ranks=(3,)) if singly else None
+    if p.itemsize >= 4:  # wide enough to move singly
+        return Rectangle(p, p.dims, [], 1, 128 * p.vector, 4, ranks=(3,))
+    aligned = min(p.whole([0], x), p.whole([k], y)) >= count
+    return Rectangle(p, x, y, 256 * p.vector // count, count, 4, count, (k,), ranks=(3,)) if aligned else None
 
 
 def _channels(p: Problem) -> Rectangle | None:
