@@ -11,6 +11,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from toy_course import cell_with, edit, retype, run_and_save
 
 from gemsedu.cli import main
+from gemsedu.course import code
 
 BLANK = "y = ...  # your code: 1 line"
 
@@ -236,3 +237,10 @@ def test_the_command_line_imports_nothing_slow(tmp_path, command):
     loaded = set(result.stdout.split())
     assert "gemsedu.cli" in loaded
     assert not loaded & {"torch", "triton", "numpy", "nbformat", "IPython"}
+
+
+def test_a_stamp_saved_under_an_older_python_still_matches():
+    source = (
+        'def f(n):\n    import math\n    from math import prod\n    return [f"{i:3}" for i in range(0, n)]'
+    )
+    assert code.fingerprints(code.statements(source)) == {"b42cbdfc"}  # from 0.1.0 on Python 3.11

@@ -105,10 +105,12 @@ def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:
 
 
 def _outline(value: object) -> object:
-    """Like `ast.dump`, less the empty fields, which differ between Python versions."""
+    """Like `ast.dump`, less what differs between Python versions: empty fields, and `is_lazy` if unset."""
     if isinstance(value, ast.AST):
         fields = [
-            (name, _outline(field)) for name, field in ast.iter_fields(value) if field not in (None, [])
+            (name, _outline(field))
+            for name, field in ast.iter_fields(value)
+            if field not in (None, []) and (name, field) != ("is_lazy", 0)
         ]
         return type(value).__name__, fields
     return [_outline(item) for item in value] if isinstance(value, list) else value
