@@ -15,6 +15,10 @@ from gemsedu.ops.dtypes import TRITON_TYPES, number
 from gemsedu.ops.layout import Operand, dense_strides, dims_of
 from gemsedu.ops.tiling import Tiling, for_tile, tiles
 
+# torch changed these two rules, and fmin follows the torch that is installed.
+SPLITS_TIES = torch.__version__ >= "2.14"  # equal inputs share the gradient
+COMPLEX_ERROR = TypeError if torch.__version__ >= "2.15" else RuntimeError
+
 
 @triton.jit
 def _fmin_tile(tile, STYLE: tl.constexpr, out_ptr, a_ptr, b_ptr, DTYPE: tl.constexpr):
@@ -55,8 +59,9 @@ def _broadcast_strides(tensor: Tensor, shape: Sequence[int]) -> tuple[int, ...]:
     return (0,) * lead + tuple(stride if size == full else 0 for size, stride, full in own)
 
 
-def _takes_first(a: Tensor, b: Tensor) -> Tensor:
-    return (a <= b) | b.isnan()
+def _winners(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Where the result is `a`, and where it counts as `b` too."""
+    return (a <= b) | b.isnan(), (a == b) & SPLITS_TIES
 
 
 class Fmin(Op):
@@ -67,7 +72,7 @@ class Fmin(Op):
     def rule(self, inputs: Sequence[Tensor], params: None, out: Tensor | None) -> Result:
         a, b = inputs
         if a.is_complex() or b.is_complex():
-            raise RuntimeError("fmin not implemented for complex tensors.")
+            raise COMPLEX_ERROR("fmin not implemented for complex tensors.")
         shape, dtype = _broadcast_shape(a, b), torch.result_type(a, b)
         number(dtype)
         if out is not None and not torch.can_cast(dtype, out.dtype):
@@ -97,11 +102,13 @@ class Fmin(Op):
     def gradients(
         self, grad: Tensor, saved: Sequence[Tensor], shapes: list, params: None
     ) -> Sequence[Tensor]:
-        first = _takes_first(*saved)
-        return grad.masked_fill(~first, 0), grad.masked_fill(first, 0)
+        first, both = _winners(*saved)
+        grad = torch.where(both, grad / 2, grad)
+        return grad.masked_fill(~first, 0), grad.masked_fill(first & ~both, 0)
 
     def tangent(self, tangents: Sequence[Tensor], saved: Sequence[Tensor], params: None) -> Tensor:
-        return torch.where(_takes_first(*saved), tangents[0], tangents[1])
+        (first, both), (a, b) = _winners(*saved), tangents
+        return torch.where(both, (a + b) / 2, torch.where(first, a, b))
 
 
 _FMIN = Fmin()
