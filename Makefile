@@ -43,7 +43,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gemsedu needs Python 3.11 or newer. Name one: make lab PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 12) or sys.exit("gemsedu needs Python 3.12 or newer. Name one: make lab PYTHON=python3.15")'
 	@$(PYTHON) -c 'import sys; sys.platform == "linux" or sys.exit("Triton runs on Linux only. See book/install.md for macOS and Windows.")'
 	$(PYTHON) -m venv $(VENV)
 

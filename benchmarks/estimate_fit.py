@@ -8,7 +8,7 @@ import numpy as np
 from gemsedu.perf import model
 from gemsedu.perf.counts import Counts
 
-Sample = tuple[Counts, float]  # and the measured microseconds
+type Sample = tuple[Counts, float]  # and the measured microseconds
 
 
 def loss(samples: list[Sample], costs: model.Costs) -> float:

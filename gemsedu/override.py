@@ -18,7 +18,7 @@ import triton
 
 import gemsedu
 
-Function = Callable[..., torch.Tensor]
+type Function = Callable[..., torch.Tensor]
 
 OVERLOADS = {
     "eye": ("eye", "eye.m", "eye.out", "eye.m_out"),

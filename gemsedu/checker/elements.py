@@ -185,7 +185,7 @@ def _input_at(trial: Trial, address: int) -> str | None:
     inside = [(name, view) for name, view in trial.given.items() if view.address <= address < view.end]
     for name, view in inside:
         if len(found := np.flatnonzero(view.addresses() == address)):
-            return f"`{element(name, view.shape, found[0])}`"
+            return f"`{element(name, view.shape, int(found[0]))}`"
     return f"a gap between the elements of `{inside[0][0]}`" if inside else None
 
 
@@ -195,6 +195,6 @@ def _input_holding(trial: Trial, value: torch.Tensor) -> str | None:
     for name, tensor in trial.original.named_tensors(trial.subject.function):
         if tensor.is_floating_point() or not value.is_floating_point():
             addresses = View.of(tensor).addresses().reshape(-1)
-            for position in np.flatnonzero((tensor.to(value.dtype) == value).numpy())[1::-1]:
+            for position in np.flatnonzero((tensor.to(value.dtype) == value).numpy())[1::-1].tolist():
                 places[addresses[position]] = f"`{element(name, tuple(tensor.shape), position)}`"
     return next(iter(places.values())) if len(places) == 1 else None

@@ -16,7 +16,7 @@ class Store:
     access: Access
 
 
-Writer = Store | TorchOp
+type Writer = Store | TorchOp
 
 
 def writers_in(recording: Recording) -> list[Writer]:

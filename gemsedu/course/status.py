@@ -13,7 +13,7 @@ from gemsedu.course.grade import Grade, best, grade
 from gemsedu.course.notebook import Cell, CourseError, read
 from gemsedu.course.reports import BEST_FIRST, NOT_CHECKED, NOT_STARTED, PASSED
 
-Copies = dict[str, list[Cell] | None]  # By file name. None stands for a damaged file.
+type Copies = dict[str, list[Cell] | None]  # By file name. None stands for a damaged file.
 
 
 def progress(place: Path, course: list[Chapter], run_seconds: float | None = None) -> dict[str, Any]:

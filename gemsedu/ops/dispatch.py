@@ -26,7 +26,7 @@ PLAN_WEIGHT = 32  # what a plan weighs, before 1 for each of its tensors
 ALIGNMENT = 32  # bytes; no plan depends on any higher bit of an address
 
 # Takes the output and the inputs, and then their addresses.
-Run = Callable[[Sequence[Tensor], Sequence[int]], None]
+type Run = Callable[[Sequence[Tensor], Sequence[int]], None]
 
 
 class Result(NamedTuple):

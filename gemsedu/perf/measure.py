@@ -18,7 +18,7 @@ from gemsedu.perf.workloads import Workload, bytes_moved, describe, tensors_of
 CEILING_BYTES = 2 * 10**9
 MOST_COMPILED_INPUTS = 64  # torch.compile takes minutes over longer lists
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 
 def measure(

@@ -24,7 +24,7 @@ MAX_STEPS = 100_000  # a second or two of simulation
 MAX_FRAMES = 16
 VIEWS = ("both", "shape", "memory", "sources", "sectors")
 
-Program = int | tuple[int, ...]
+type Program = int | tuple[int, ...]
 
 
 class TooLarge(ValueError):

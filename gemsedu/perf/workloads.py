@@ -11,7 +11,7 @@ from torch import Tensor
 DTYPES = (torch.float32, torch.float16, torch.int8, torch.float64)
 _OTHER_DTYPE = {torch.int8: torch.int16, torch.float16: torch.float32}  # what a mixed call pairs each with
 
-Range = int | tuple[int, int] | None  # a fixed size, one drawn between two, or a share of what is left
+type Range = int | tuple[int, int] | None  # a fixed size, one drawn between two, or a share of what is left
 
 
 class Workload(NamedTuple):

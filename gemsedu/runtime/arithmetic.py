@@ -13,7 +13,7 @@ from gemsedu.runtime.ir import Op
 from gemsedu.runtime.numbers import signed, unsigned
 from gemsedu.runtime.values import SOURCE, UNDEFINED, Value, derive, gather
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -107,6 +107,7 @@ def _constant(op: Op) -> Value:
     literal = re.sub(r"\{.*\} |dense<|>", "", literal)
     type_ = op.types[-1] if op.types else None
     scalar = type_.scalar if type_ else "i1"
+    data: np.ndarray
     if literal in ("true", "false"):
         data = np.array([literal == "true"])
     elif scalar.startswith("i"):
@@ -150,7 +151,8 @@ def _select(op: Op, condition: Value, a: Value, b: Value) -> Value:
 
 def _clamp(op: Op, x: Value, low: Value, high: Value) -> Value:
     keep_nan = op.attribute("propagateNan") == "all"
-    larger, smaller = (np.maximum, np.minimum) if keep_nan else (np.fmax, np.fmin)
+    larger: Function = np.maximum if keep_nan else np.fmax
+    smaller: Function = np.minimum if keep_nan else np.fmin
     return derive(smaller(larger(x.data, low.data), high.data), (x, low, high))
 
 

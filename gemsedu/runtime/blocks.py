@@ -8,7 +8,7 @@ from gemsedu.runtime import numbers
 from gemsedu.runtime.ir import Op
 from gemsedu.runtime.values import UNDEFINED, Value, derive, gather
 
-Combine = Callable[[list[Value], list[Value]], list[Value]]
+type Combine = Callable[[list[Value], list[Value]], list[Value]]
 
 
 def _make_range(op: Op) -> Value:

@@ -58,7 +58,7 @@ class Block:
     ops: list[Op] = field(default_factory=list)
 
 
-Region = dict[str, Block]  # by label; the first block is the entry
+type Region = dict[str, Block]  # by label; the first block is the entry
 
 
 @dataclass

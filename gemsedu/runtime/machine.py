@@ -50,7 +50,7 @@ class Group:
         return Group(self.programs[rows], self.weight, self.caller, parent=(self, rows))
 
 
-Path = Callable[[Group], list[Value]]
+type Path = Callable[[Group], list[Value]]
 
 
 def simulate(launch: Launch, recording: Recording | None, reachable: Sequence[torch.Tensor]) -> Memory:

@@ -10,7 +10,7 @@ BUFFER = "buffer"  # the tensor that a pointer came from
 UNDEFINED = "undefined"  # the masked load that left this lane undefined
 SOURCE = "source"  # the address that the value was loaded from
 
-Arrays = Callable[..., np.ndarray]
+type Arrays = Callable[..., np.ndarray]
 
 
 @dataclass(slots=True)

@@ -20,8 +20,8 @@ STAGES = {
     "fast": "speed (counted, not timed)",
 }
 
-Index = tuple[np.ndarray, ...]  # coordinates of some elements: an array per dim
-Peek = Callable[[torch.Tensor, Index], np.ndarray]  # reads those elements of a huge tensor
+type Index = tuple[np.ndarray, ...]  # coordinates of some elements: an array per dim
+type Peek = Callable[[torch.Tensor, Index], np.ndarray]  # reads those elements of a huge tensor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from gemsedu.specs.base import Case, Index, Peek, Spec, Twin, blames
 from gemsedu.specs.sources import DTYPES, EDGES, HUGE, RESIZE, huge, mixed, outs, sparse_view
 
-Shape = tuple[int | str, ...]
+type Shape = tuple[int | str, ...]
 NAN, INF = "torch.nan", "torch.inf"
 
 

@@ -265,7 +265,7 @@ def _draw_cells(canvas: Canvas, places: Layout, cells: Cells, left: int, top: in
 def _key(footprint: Footprint, view: str, only: np.ndarray | None, panels: list[Panel]) -> list[Look]:
     programs = np.arange(footprint.programs) if only is None else only
     named = programs[: 0 if view == "sources" else len(paint.PALETTE)]
-    looks = [Look(footprint.program_name(p), tuple(paint.program_colour(p))) for p in named]
+    looks = [Look(footprint.program_name(p), tuple(paint.program_colour(p))) for p in named.tolist()]
     if 0 < len(named) < len(programs):
         looks.append(Look("and so on: the colours repeat", ()))
     shown = {int(index) for panel in panels for index in np.unique(panel.cells.look)}
