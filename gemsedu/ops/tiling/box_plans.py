@@ -49,9 +49,18 @@ class Box:
 
     @property
     def options(self) -> dict[str, Any]:
-        # At 40 registers a thread, three programs of 16 warps fit on a multiprocessor, and two at 64.
-        registers = 64 if self.p.wide or self.p.inputs[1:] else 40
-        return {"num_warps": self.effort.warps} | ({"maxnreg": registers} if self.effort.double else {})
+        # At 40 registers a thread, 48 warps fit on a multiprocessor, and 32 at 64.
+        registers = 40 if self.effort.double and not (self.p.wide or self.p.inputs[1:]) else 64
+        hungry = self.effort.double or (self.fenced and self.p.itemsize == 1)
+        return {"num_warps": self.effort.warps} | ({"maxnreg": registers} if hungry else {})
+
+    @property
+    def fenced(self) -> bool:
+        """Whether the compiler would otherwise await its loads in turn. A fence costs registers."""
+        p = self.p
+        if self.source_x and p.itemsize == 1:  # with more divisions or wider offsets, it would spill
+            return p.copies and self.rank == 2 == self.terms and not (self.lead or p.wide)
+        return bool(self.source_x and (p.inputs[1:] or not self.lead))
 
     @property
     def tight(self) -> bool:
@@ -184,8 +193,7 @@ class Box:
             across=(False,) * len(every),
             staged=tuple(map(self.staged, every)),
             overreads=tuple(self.overreads(k) > 0 for k in every),
-            # Misaligned loads gain from a fence, and so do several inputs. Bytes lack the registers.
-            fenced=bool(self.source_x and (self.p.inputs[1:] or not self.lead)) and self.p.itemsize > 1,
+            fenced=self.fenced,
             capacity=capacity,
             unit=unit,
             lead=self.lead,
