@@ -15,7 +15,7 @@ from gemsedu.perf.results import NAIVE, Results
 from gemsedu.perf.timing import Stopwatch
 from gemsedu.perf.workloads import describe, draw
 
-SEED = 44  # of the recorded run
+SEED = 43  # of the recorded run
 PLAIN = {
     "eye": kernels.eye_flat,
     "fmin": kernels.fmin_copies,
