@@ -220,6 +220,8 @@ def leaf(*shape, dtype=torch.float64):
 DIFFERENTIABLE = {
     "fmin": lambda m, a, b: m.fmin(a, b[0].float()),
     "fmin of ties": lambda m, a, b: m.fmin(a, a.detach() + 0 * b),
+    "fmin with integers": lambda m, a, b: m.fmin(longs(3, -1, 3, 0), a),
+    "stack with integers": lambda m, a, b: m.stack([a, longs(3, -1, 3, 0).expand(2, 3, 4), b], 1),
     "take": lambda m, a, b: m.take(a.mT, longs(3, -1, 3, 0).view(2, 2)),
     "permute_copy": lambda m, a, b: m.permute_copy(a, (2, 0, -2)),
     "stack": lambda m, a, b: m.stack([a, b.float(), a.detach(), a], -2),

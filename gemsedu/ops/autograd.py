@@ -15,7 +15,7 @@ class Differentiable(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, args: tuple, output: torch.Tensor) -> None:
         ctx.op, plan, *inputs = args
-        ctx.params = plan.params
+        ctx.params, ctx.dtype, ctx.device = plan.params, output.dtype, output.device
         ctx.shapes = [tensor.shape for tensor in inputs]
         ctx.complex = [tensor.is_complex() for tensor in inputs]
         ctx.save_for_backward(*inputs[ctx.op.saved])
@@ -31,5 +31,7 @@ class Differentiable(torch.autograd.Function):
         return None, None, *real
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor) -> torch.Tensor:
-        return ctx.op.tangent(tangents[2:], ctx.saved_tensors, ctx.params)
+    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> torch.Tensor:
+        zero = torch.zeros((), dtype=ctx.dtype, device=ctx.device)  # for integer inputs, which have none
+        filled = [zero.expand(s) if t is None else t for t, s in zip(tangents[2:], ctx.shapes, strict=True)]
+        return ctx.op.tangent(filled, ctx.saved_tensors, ctx.params)
